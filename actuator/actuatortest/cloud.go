@@ -1,0 +1,146 @@
+package actuatortest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// VM is a virtual machine in a [Cloud].
+type VM struct {
+	// ID is the provider ID. A Cloud never uses one twice.
+	ID string
+	// Machine names the Machine that the VM was created for, and its node.
+	Machine string
+	// Class names the MachineClass that the VM was created from.
+	Class string
+}
+
+// Ledger lists the VMs that a [Cloud] created and deleted, oldest first.
+type Ledger struct {
+	Created, Deleted []VM
+}
+
+// Since returns what happened after the earlier ledger was read.
+func (l Ledger) Since(earlier Ledger) Ledger {
+	return Ledger{Created: l.Created[len(earlier.Created):], Deleted: l.Deleted[len(earlier.Deleted):]}
+}
+
+// Cloud is a simulated cloud account that holds the VMs of one Shoot. Its
+// ledger is the judge of a test: whatever the objects in a seed say, a VM was
+// lost if it is listed as deleted. A Cloud is safe for concurrent use.
+type Cloud struct {
+	mu        sync.Mutex
+	vms       map[string]VM
+	ledger    Ledger
+	faults    []*Fault
+	listeners []func()
+}
+
+// NewCloud returns an empty account.
+func NewCloud() *Cloud {
+	return &Cloud{vms: map[string]VM{}}
+}
+
+// CreateVM starts a VM for a Machine, as an MCM driver does.
+func (c *Cloud) CreateVM(machine, class string) (VM, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.faultLocked(machine).CreateError; err != nil {
+		return VM{}, err
+	}
+	vm := VM{ID: fmt.Sprintf("sim:///vm-%05d", len(c.ledger.Created)+1), Machine: machine, Class: class}
+	c.vms[vm.ID] = vm
+	c.ledger.Created = append(c.ledger.Created, vm)
+	return vm, nil
+}
+
+// DeleteVM destroys a VM. One that does not exist counts as deleted.
+func (c *Cloud) DeleteVM(id string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	vm, ok := c.vms[id]
+	if !ok {
+		return nil
+	}
+	if err := c.faultLocked(vm.Machine).DeleteError; err != nil {
+		return err
+	}
+	delete(c.vms, id)
+	c.ledger.Deleted = append(c.ledger.Deleted, vm)
+	return nil
+}
+
+// VMs returns the VMs that exist, ordered by ID.
+func (c *Cloud) VMs() []VM {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.SortedFunc(maps.Values(c.vms), func(a, b VM) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// Ledger returns the account's history so far.
+func (c *Cloud) Ledger() Ledger {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Ledger{Created: slices.Clone(c.ledger.Created), Deleted: slices.Clone(c.ledger.Deleted)}
+}
+
+// Fault is a way in which a [Cloud] misbehaves.
+type Fault struct {
+	// Match limits the fault to Machines whose name contains it.
+	Match string
+	// CreateError fails the creation of VMs.
+	CreateError error
+	// DeleteError fails their deletion.
+	DeleteError error
+	// StallBoot keeps new VMs from joining the cluster. A roll stops halfway.
+	StallBoot bool
+	// StallDrain keeps deleted Machines terminating, with their VMs alive.
+	StallDrain bool
+}
+
+// Inject makes the cloud misbehave until the returned function is called.
+func (c *Cloud) Inject(fault Fault) (heal func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.faults = append(c.faults, &fault)
+	return func() {
+		c.mu.Lock()
+		c.faults = slices.DeleteFunc(c.faults, func(f *Fault) bool { return f == &fault })
+		listeners := slices.Clone(c.listeners)
+		c.mu.Unlock()
+		for _, healed := range listeners {
+			healed()
+		}
+	}
+}
+
+// FaultFor returns the sum of the injected faults that match a Machine. A
+// driver for the real MCM asks it whether to stall.
+func (c *Cloud) FaultFor(machine string) Fault {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.faultLocked(machine)
+}
+
+func (c *Cloud) faultLocked(machine string) Fault {
+	var sum Fault
+	for _, f := range c.faults {
+		if strings.Contains(machine, f.Match) {
+			sum.CreateError = cmp.Or(sum.CreateError, f.CreateError)
+			sum.DeleteError = cmp.Or(sum.DeleteError, f.DeleteError)
+			sum.StallBoot = sum.StallBoot || f.StallBoot
+			sum.StallDrain = sum.StallDrain || f.StallDrain
+		}
+	}
+	return sum
+}
+
+func (c *Cloud) onHeal(healed func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners = append(c.listeners, healed)
+}

@@ -1,0 +1,68 @@
+package delegate
+
+import "context"
+
+// PreReconcileHook prepares what machines depend on, such as a placement group.
+type PreReconcileHook interface {
+	// PreReconcileHook is the first step of Reconcile, and of Restore if the
+	// delegate has no [PreRestoreHook]. It may change cloud resources and
+	// status.providerStatus. If it fails, no machine object is touched.
+	PreReconcileHook(context.Context) error
+}
+
+// PostReconcileHook removes what machines no longer depend on.
+type PostReconcileHook interface {
+	// PostReconcileHook is the last step of a Reconcile that has succeeded so
+	// far. It may change cloud resources and status.providerStatus. If it
+	// fails, the machines stay as reconciled and Reconcile is retried.
+	PostReconcileHook(context.Context) error
+}
+
+// PreDeleteHook prepares the deletion of all machines.
+type PreDeleteHook interface {
+	// PreDeleteHook is the first step of Delete. It may change cloud resources
+	// and status.providerStatus. If it fails, nothing is deleted. Neither
+	// delete hook runs for a Worker whose VMs live on in another seed.
+	PreDeleteHook(context.Context) error
+}
+
+// PostDeleteHook removes what the provider created for the machines.
+type PostDeleteHook interface {
+	// PostDeleteHook is the last step of Delete, when every VM is gone. It may
+	// delete cloud resources. If it fails, the Worker stays and Delete is
+	// retried.
+	PostDeleteHook(context.Context) error
+}
+
+// PreRestoreHook rebuilds what a move loses: status.providerStatus.
+type PreRestoreHook interface {
+	// PreRestoreHook runs in Restore before the deployments are generated. It
+	// must recover every input of their names and hashes, or the nodes roll on
+	// arrival. It may change status.providerStatus. If it fails, no machine
+	// object is written.
+	PreRestoreHook(context.Context) error
+}
+
+// PreMigrateHook prepares a Worker's departure from its seed.
+type PreMigrateHook interface {
+	// PreMigrateHook is the first step of Migrate. It must leave the VMs,
+	// the machine objects and status.state alone. If it fails, nothing is
+	// stopped or released.
+	PreMigrateHook(context.Context) error
+}
+
+// PostMigrateHook removes what the provider keeps in the seed that is left.
+type PostMigrateHook interface {
+	// PostMigrateHook is the last step of Migrate. It must leave the cloud and
+	// status.state alone. If it fails, the snapshot stays sealed and Migrate
+	// is retried.
+	PostMigrateHook(context.Context) error
+}
+
+// ForceDeleteHook lets go of what the provider keeps in the seed.
+type ForceDeleteHook interface {
+	// ForceDeleteHook is the first step of ForceDelete. The cloud may be out of
+	// reach, so it must not wait for it. If it fails, nothing is released and
+	// the Worker stays.
+	ForceDeleteHook(context.Context) error
+}
