@@ -1,0 +1,56 @@
+// Package e2e tests workerkit against real API servers and the real MCM.
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"testing"
+
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/workerkit/workerkit/test/internal/mcm"
+	"github.com/workerkit/workerkit/test/internal/world"
+)
+
+// parallelism replaces go test's default of one test a core: these tests spend
+// nearly all their time waiting for MCM's fixed retry periods.
+const parallelism = "16"
+
+// realWorld is shared by all tests, because it takes seconds to start.
+var realWorld *world.World
+
+func TestMain(m *testing.M) {
+	mcm.RunIfChild()
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// run leaves the tests' verdict with m, which exits with it when TestMain returns.
+func run(m *testing.M) (err error) {
+	// Set before the command line is parsed, so that -parallel still wins.
+	if err := flag.Set("test.parallel", parallelism); err != nil {
+		return err
+	}
+	log.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
+
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), machinev1alpha1.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	if realWorld, err = world.Start(context.Background(), scheme); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, realWorld.Stop()) }()
+	m.Run()
+	return nil
+}
