@@ -1,0 +1,124 @@
+package pools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/delegate"
+)
+
+// Zone is one pool's share of one zone. Config is the provider's type for a
+// pool's providerConfig.
+type Zone[Config any] struct {
+	// Worker, Cluster and Pool must not be changed. Cluster may be nil.
+	Worker  *extensionsv1alpha1.Worker
+	Cluster *delegate.Cluster
+	Pool    extensionsv1alpha1.WorkerPool
+	// Config is the pool's providerConfig, or the zero value if it has none.
+	Config Config
+	// Name is the zone's, and "" if the whole pool is one deployment.
+	Name string
+	// Index is the zone's place in the pool, from 0.
+	Index int32
+
+	// The provider may set the fields below.
+
+	// HashInputs are the provider's own values whose change must replace the
+	// machines of a rolling pool. Gardener covers the image, machine type,
+	// volume and Kubernetes version.
+	HashInputs []string
+	// InPlaceHashInputs are those for a pool that is updated in place.
+	InPlaceHashInputs []string
+	// Hash, if set, is used in place of the computed hash.
+	Hash string
+	// NodeLabels start as a copy of the pool's.
+	NodeLabels map[string]string
+	// NodeTemplate tells the autoscaler what a node offers. It starts with the
+	// pool's capacity, or else with that of the CloudProfile's machine type.
+	NodeTemplate machinev1alpha1.NodeTemplate
+	// ClassLabels go on the MachineClass.
+	ClassLabels map[string]string
+	// SecretData goes into the class secret, beside the user data.
+	SecretData map[string][]byte
+
+	images *imageLog
+}
+
+// NewFactory returns the factory of a provider's delegates. c must not cache
+// Secrets or MachineClasses.
+//
+// spec returns the providerSpec of a zone's MachineClass, as a value that
+// encodes to a JSON object. It is called once for each pool and zone in an
+// operation, also in a dry run, so it must change nothing but its Zone. Its
+// error ends the operation before any machine object is written.
+func NewFactory[Config, Spec any](c client.Client, spec func(context.Context, *Zone[Config]) (Spec, error), opts ...Option) delegate.Factory {
+	var s settings
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return delegate.FactoryFunc(func(_ context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
+		if c == nil || spec == nil || worker == nil {
+			return nil, errors.New("a pools delegate needs a client, a spec function and a Worker")
+		}
+		d := &poolsDelegate{settings: s, client: c, worker: worker, cluster: cluster}
+		d.place = func(ctx context.Context, pool extensionsv1alpha1.WorkerPool) ([]group, error) {
+			return place(ctx, d, pool, spec)
+		}
+		return d, nil
+	})
+}
+
+type poolsDelegate struct {
+	settings
+	client  client.Client
+	worker  *extensionsv1alpha1.Worker
+	cluster *delegate.Cluster
+	// place hides the provider's types from the rest of the delegate.
+	place func(context.Context, extensionsv1alpha1.WorkerPool) ([]group, error)
+
+	groups []group
+	images *imageLog // nil until the groups are generated
+}
+
+// group is what one zone of one pool comes to.
+type group struct {
+	pool       extensionsv1alpha1.WorkerPool
+	deployment delegate.MachineDeployment
+	class      *machinev1alpha1.MachineClass
+	secretData map[string][]byte
+}
+
+// generate runs at the first use, not in the factory, so that it sees what a
+// pre hook has put into the Worker's status.
+func (d *poolsDelegate) generate(ctx context.Context) error {
+	if d.images != nil {
+		return nil
+	}
+	d.groups, d.images = nil, &imageLog{}
+	for _, pool := range d.worker.Spec.Pools {
+		groups, err := d.place(ctx, pool)
+		if err != nil {
+			d.images = nil
+			return fmt.Errorf("pool %q: %w", pool.Name, err)
+		}
+		d.groups = append(d.groups, groups...)
+	}
+	return nil
+}
+
+// GenerateMachineDeployments implements [delegate.WorkerDelegate].
+func (d *poolsDelegate) GenerateMachineDeployments(ctx context.Context) (delegate.MachineDeployments, error) {
+	if err := d.generate(ctx); err != nil {
+		return nil, err
+	}
+	deployments := make(delegate.MachineDeployments, len(d.groups))
+	for i, g := range d.groups {
+		deployments[i] = g.deployment
+	}
+	return deployments, nil
+}

@@ -1,0 +1,46 @@
+package pools
+
+import (
+	"fmt"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+)
+
+// Naming is a scheme for the names of deployments and classes. A class secret is
+// named like its class. A pool without zones is always named as by [OnePerPool].
+type Naming int
+
+// The schemes that Gardener's providers use. ID is the Shoot's technical ID.
+const (
+	// ZoneIndex gives ID-pool-z1 and ID-pool-z1-hash, as on AWS, GCP and OpenStack.
+	ZoneIndex Naming = iota
+	// ZoneName gives ID-pool-zone and ID-pool-zone-hash, as on Alicloud and Hetzner.
+	ZoneName
+	// ZoneLast gives ID-pool-zZONE and ID-pool-hash-zZONE, as on Azure with zones.
+	ZoneLast
+	// OnePerPool gives ID-pool and ID-pool-hash, whatever zones the pool has, as
+	// on Azure without zones and on metal-stack.
+	OnePerPool
+)
+
+// zones returns the zones that get a deployment. "" stands for the whole pool.
+func (n Naming) zones(pool extensionsv1alpha1.WorkerPool) []string {
+	if n == OnePerPool || len(pool.Zones) == 0 {
+		return []string{""}
+	}
+	return pool.Zones
+}
+
+func (n Naming) names(pool, zone string, index int32, hash string) (deployment, class string) {
+	switch {
+	case zone == "":
+		deployment = pool
+	case n == ZoneLast:
+		return pool + "-z" + zone, pool + "-" + hash + "-z" + zone
+	case n == ZoneName:
+		deployment = pool + "-" + zone
+	default:
+		deployment = fmt.Sprintf("%s-z%d", pool, index+1)
+	}
+	return deployment, deployment + "-" + hash
+}

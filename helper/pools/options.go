@@ -1,0 +1,58 @@
+package pools
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Option configures [NewFactory].
+type Option func(*settings)
+
+type settings struct {
+	naming          Naming
+	namespacePrefix bool
+	unsplit         bool
+	exactSurge      bool
+	provider        string
+	statusType      metav1.TypeMeta
+	hooks           Hooks
+}
+
+// WithNaming chooses how deployments and classes are named. The default is
+// [ZoneIndex]. Changing it replaces every node.
+func WithNaming(naming Naming) Option {
+	return func(s *settings) { s.naming = naming }
+}
+
+// WithNamespacePrefix starts names with the Worker's namespace, and not with the
+// Shoot's technical ID. Such a Worker can only move to a namespace of the same name.
+func WithNamespacePrefix() Option {
+	return func(s *settings) { s.namespacePrefix = true }
+}
+
+// WithUnsplitSize gives every zone the pool's whole minimum, maximum, surge and
+// unavailability, and not a share.
+func WithUnsplitSize() Option {
+	return func(s *settings) { s.unsplit = true }
+}
+
+// WithExactSurge keeps Gardener's shares of the surge even where a zone gets
+// neither surge nor unavailability, so that MCM drains a node there before it
+// has a new one. By default such a zone gets a surge of 1.
+func WithExactSurge() Option {
+	return func(s *settings) { s.exactSurge = true }
+}
+
+// WithClassProvider sets the provider field of the MachineClasses, which an MCM
+// driver checks. The default is the Worker's spec.type.
+func WithClassProvider(provider string) Option {
+	return func(s *settings) { s.provider = provider }
+}
+
+// WithStatusType sets the apiVersion and kind of status.providerStatus, for a
+// provider whose other code decodes it through a scheme.
+func WithStatusType(apiVersion, kind string) Option {
+	return func(s *settings) { s.statusType = metav1.TypeMeta{APIVersion: apiVersion, Kind: kind} }
+}
+
+// WithHooks adds the provider's hooks.
+func WithHooks(hooks Hooks) Option {
+	return func(s *settings) { s.hooks = hooks }
+}

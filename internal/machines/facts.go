@@ -1,0 +1,60 @@
+package machines
+
+import (
+	"slices"
+
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Keys that MCM reads or writes, and that its API package does not name.
+const (
+	// NameLabel ties sets and Machines to their deployment.
+	NameLabel = "name"
+	// ForceDeletionLabel, set to "True", has a Machine deleted without a drain.
+	ForceDeletionLabel = "force-deletion"
+	// PriorityAnnotation, set to "1", makes a Machine the first to go.
+	PriorityAnnotation = "machinepriority.machine.sapcloud.io"
+	// RevisionAnnotation numbers the sets of a deployment.
+	RevisionAnnotation = "deployment.kubernetes.io/revision"
+	// Finalizer is MCM's on its own kinds.
+	Finalizer = "machine.sapcloud.io/machine-controller-manager"
+	// SecretFinalizer is MCM's on the secrets that classes refer to.
+	SecretFinalizer = "machine.sapcloud.io/machine-controller"
+)
+
+// IsFinalizer reports whether a finalizer is one of MCM's.
+func IsFinalizer(name string) bool {
+	return name == Finalizer || name == SecretFinalizer
+}
+
+// Held reports whether MCM has a finalizer on the object.
+func Held[T metav1.Object](object T) bool {
+	return slices.ContainsFunc(object.GetFinalizers(), IsFinalizer)
+}
+
+// HasVM reports whether a Machine is known to stand for a VM.
+func HasVM(machine *machinev1alpha1.Machine) bool {
+	return machine.Spec.ProviderID != "" || machine.Labels[machinev1alpha1.NodeLabelKey] != ""
+}
+
+// InPlaceReason returns the reason of a Machine's InPlaceUpdate condition, or "".
+func InPlaceReason(machine *machinev1alpha1.Machine) string {
+	for _, condition := range machine.Status.Conditions {
+		if condition.Type == machinev1alpha1.NodeInPlaceUpdate {
+			return condition.Reason
+		}
+	}
+	return ""
+}
+
+// InPlace reports whether a strategy updates machines without replacing them.
+func InPlace(strategy machinev1alpha1.MachineDeploymentStrategy) bool {
+	return strategy.Type == machinev1alpha1.InPlaceUpdateMachineDeploymentStrategyType
+}
+
+// Manual reports whether a strategy leaves it to the user when to update a machine.
+func Manual(strategy machinev1alpha1.MachineDeploymentStrategy) bool {
+	return InPlace(strategy) && strategy.InPlaceUpdate != nil &&
+		strategy.InPlaceUpdate.OrchestrationType == machinev1alpha1.OrchestrationTypeManual
+}

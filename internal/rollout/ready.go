@@ -1,0 +1,163 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/wait"
+)
+
+// Ready judges whether MCM has brought each written deployment about. The error
+// is that of machines that have failed.
+func Ready(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects) (wait.Status, error) {
+	groups, _ := seen.Groups()
+	var (
+		status  wait.Status
+		pending []string
+		failed  []*machinev1alpha1.MachineSummary
+	)
+	for _, want := range written {
+		group := groups[want.Name]
+		reason := unobserved(want, group)
+		if reason == "" {
+			reason = unready(want, group)
+			failed = append(failed, failures(group, reason == "")...)
+			now := group.Deployment
+			status.Total += now.Spec.Replicas
+			// A set counts a machine as updated from its creation on.
+			usable := now.Status.AvailableReplicas - (now.Status.Replicas - now.Status.UpdatedReplicas)
+			status.Updated += max(0, min(now.Spec.Replicas, now.Status.UpdatedReplicas, usable))
+		} else {
+			status.Total += want.Spec.Replicas
+		}
+		if reason != "" {
+			pending = append(pending, fmt.Sprintf("%s (%s)", want.Name, reason))
+		}
+	}
+	if len(pending) == 0 {
+		return wait.Status{}, report(failed)
+	}
+	status.Pending = prose.List(pending)
+	return status, report(failed)
+}
+
+// unobserved says why the group's status does not speak of what was written.
+func unobserved(want *machinev1alpha1.MachineDeployment, group *machines.Group) string {
+	if group == nil || group.Deployment.UID != want.UID || group.Deployment.Generation < want.Generation {
+		return "the written deployment is not visible yet"
+	}
+	if group.Deployment.Status.ObservedGeneration < group.Deployment.Generation {
+		return "machine-controller-manager has not seen the change"
+	}
+	return ""
+}
+
+func unready(want *machinev1alpha1.MachineDeployment, group *machines.Group) string {
+	class, now := want.Spec.Template.Spec.Class.Name, group.Deployment
+	if !group.HasSet(class) {
+		return "no MachineSet has class " + class
+	}
+	outdated := group.Outdated(class)
+	if machines.Manual(want.Spec.Strategy) {
+		if updating := kube.Filter(outdated, beingUpdated); len(updating) > 0 {
+			return prose.Count(len(updating), "machine") + " being updated in place"
+		}
+	} else if old := max(len(outdated), int(now.Status.Replicas-now.Status.UpdatedReplicas)); old > 0 {
+		return prose.Count(old, "old machine") + " left"
+	}
+	if missing := max(now.Status.UnavailableReplicas, now.Spec.Replicas-now.Status.AvailableReplicas); missing > now.Status.PreservedFailedReplicas {
+		return prose.Count(missing, "machine") + " not available"
+	}
+	return unhealthy(now.Status.Conditions)
+}
+
+func beingUpdated(machine *machinev1alpha1.Machine) bool {
+	reason := machines.InPlaceReason(machine)
+	return reason != "" && reason != machinev1alpha1.CandidateForUpdate
+}
+
+var healthy = map[machinev1alpha1.MachineDeploymentConditionType]machinev1alpha1.ConditionStatus{
+	machinev1alpha1.MachineDeploymentAvailable:      machinev1alpha1.ConditionTrue,
+	machinev1alpha1.MachineDeploymentProgressing:    machinev1alpha1.ConditionTrue,
+	machinev1alpha1.MachineDeploymentReplicaFailure: machinev1alpha1.ConditionFalse,
+	machinev1alpha1.MachineDeploymentFrozen:         machinev1alpha1.ConditionFalse,
+}
+
+func unhealthy(conditions []machinev1alpha1.MachineDeploymentCondition) string {
+	verdict := "no Available condition"
+	for _, condition := range conditions {
+		if want, judged := healthy[condition.Type]; judged && condition.Status != want {
+			return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", condition.Type, condition.Status, condition.Message), ": ")
+		}
+		if condition.Type == machinev1alpha1.MachineDeploymentAvailable {
+			verdict = ""
+		}
+	}
+	return verdict
+}
+
+// UnfinishedPools returns the pools that have a machine without its deployment's
+// class. Unlike [Ready], it makes no exception for the manual strategy.
+func UnfinishedPools(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects, hibernating bool) sets.Set[string] {
+	groups, _ := seen.Groups()
+	unfinished := sets.New[string]()
+	for _, want := range written {
+		group, class := groups[want.Name], want.Spec.Template.Spec.Class.Name
+		if hibernating && (group == nil || len(group.Machines) == 0) {
+			continue
+		}
+		if unobserved(want, group) != "" || !group.HasSet(class) || len(group.Outdated(class)) > 0 ||
+			group.Deployment.Status.UpdatedReplicas < group.Deployment.Status.Replicas {
+			unfinished.Insert(want.Labels[v1beta1constants.LabelWorkerPool])
+		}
+	}
+	return unfinished
+}
+
+// Asleep judges whether the written deployments have lost all machines.
+func Asleep(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects, controller mcm.State) (wait.Status, error) {
+	groups, _ := seen.Groups()
+	var (
+		pending []string
+		awake   []*machines.Group
+	)
+	for _, want := range written {
+		group := groups[want.Name]
+		var left int
+		if group != nil {
+			awake = append(awake, group)
+			if left = len(group.Machines); controller != mcm.Stopped {
+				left = max(left, int(group.Deployment.Status.Replicas))
+			}
+		}
+		// An MCM that has not seen the 0 may be creating a machine right now.
+		if reason := unobserved(want, group); left == 0 && reason != "" && controller == mcm.Running {
+			pending = append(pending, fmt.Sprintf("%s (%s)", want.Name, reason))
+		} else if left > 0 {
+			pending = append(pending, fmt.Sprintf("%s (%s still awake)", want.Name, prose.Count(left, "machine")))
+		}
+	}
+	return wait.Status{Pending: prose.List(pending)}, FailedDeletions(slices.Values(awake))
+}
+
+// stuckAfter is how long MCM may take to make a deployment's set.
+const stuckAfter = 2 * time.Minute
+
+// Stuck returns the deployments that MCM has taken on and then ignored.
+func Stuck(seen *machines.Objects, now time.Time) []string {
+	groups, _ := seen.Groups()
+	return kube.Names(kube.Filter(seen.Deployments, func(d *machinev1alpha1.MachineDeployment) bool {
+		return machines.Held(d) && d.DeletionTimestamp == nil && now.Sub(d.CreationTimestamp.Time) > stuckAfter &&
+			!groups[d.Name].HasSet(d.Spec.Template.Spec.Class.Name)
+	}))
+}

@@ -1,0 +1,95 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+)
+
+// Generate asks the delegate for the wanted deployments, and rejects a result
+// that would make the clean-up delete machines by mistake, or that MCM would
+// ignore.
+func Generate(ctx context.Context, d delegate.WorkerDelegate, worker *extensionsv1alpha1.Worker) (delegate.MachineDeployments, error) {
+	wanted, err := d.GenerateMachineDeployments(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("generating the machine deployments: %w", err)
+	}
+	if problems := validate(worker, wanted); len(problems) > 0 {
+		return nil, fmt.Errorf("%w for %s: %s; correct the pools or the provider's GenerateMachineDeployments",
+			delegate.ErrInvalidOutput, kube.Describe(worker), strings.Join(problems, "; "))
+	}
+	return wanted, nil
+}
+
+func validate(worker *extensionsv1alpha1.Worker, wanted delegate.MachineDeployments) []string {
+	var problems []string
+	pools, covered, names := sets.New[string](), sets.New[string](), sets.New[string]()
+	for _, pool := range worker.Spec.Pools {
+		pools.Insert(pool.Name)
+	}
+	for _, d := range wanted {
+		found := problemsOf(d)
+		if names.Has(d.Name) {
+			found = append(found, "appears twice")
+		}
+		if !pools.Has(d.PoolName) {
+			found = append(found, fmt.Sprintf("names the unknown pool %q", d.PoolName))
+		}
+		for _, problem := range found {
+			problems = append(problems, fmt.Sprintf("deployment %q %s", d.Name, problem))
+		}
+		names.Insert(d.Name)
+		covered.Insert(d.PoolName)
+	}
+	for _, pool := range sets.List(pools.Difference(covered)) {
+		problems = append(problems, fmt.Sprintf("pool %q has no deployment", pool))
+	}
+	return problems
+}
+
+func problemsOf(d delegate.MachineDeployment) []string {
+	var problems []string
+	if faults := append(validation.IsDNS1123Subdomain(d.Name), validation.IsValidLabelValue(d.Name)...); len(faults) > 0 {
+		problems = append(problems, "has an invalid name: "+faults[0])
+	}
+	if faults := validation.IsDNS1123Subdomain(d.ClassName); len(faults) > 0 {
+		problems = append(problems, fmt.Sprintf("has the invalid class name %q", d.ClassName))
+	}
+	if d.SecretName != "" && len(validation.IsDNS1123Subdomain(d.SecretName)) > 0 {
+		problems = append(problems, fmt.Sprintf("has the invalid secret name %q", d.SecretName))
+	}
+	if d.Minimum < 0 || d.Maximum < d.Minimum {
+		problems = append(problems, fmt.Sprintf("needs 0 <= minimum <= maximum, and has %d and %d", d.Minimum, d.Maximum))
+	}
+	pace := Pace(d.Strategy)
+	for _, step := range []*intstr.IntOrString{pace.MaxSurge, pace.MaxUnavailable} {
+		if step == nil {
+			continue
+		}
+		if n, err := intstr.GetScaledValueFromIntOrPercent(step, 100, true); err != nil || n < 0 {
+			problems = append(problems, fmt.Sprintf("has %q as maxSurge or maxUnavailable, which is no count or percentage", step))
+		}
+	}
+	return problems
+}
+
+// Pace returns the surge and unavailability of whichever strategy is set.
+func Pace(strategy machinev1alpha1.MachineDeploymentStrategy) machinev1alpha1.UpdateConfiguration {
+	switch {
+	case strategy.RollingUpdate != nil:
+		return strategy.RollingUpdate.UpdateConfiguration
+	case strategy.InPlaceUpdate != nil:
+		return strategy.InPlaceUpdate.UpdateConfiguration
+	default:
+		return machinev1alpha1.UpdateConfiguration{}
+	}
+}

@@ -1,0 +1,32 @@
+package wait
+
+import "context"
+
+// Observer follows the waits of one operation. It travels in the context, so
+// that it passes through a provider's wrapper around the actuator.
+type Observer interface {
+	// Waiting is called before each sleep.
+	Waiting(Status)
+	// Working is called when a check ends the wait. It may block until the
+	// operation has its turn again.
+	Working(context.Context) error
+}
+
+type observerKey struct{}
+
+// WithObserver has observer follow every wait under the returned context.
+func WithObserver(ctx context.Context, observer Observer) context.Context {
+	return context.WithValue(ctx, observerKey{}, observer)
+}
+
+func observerOf(ctx context.Context) Observer {
+	if observer, ok := ctx.Value(observerKey{}).(Observer); ok {
+		return observer
+	}
+	return unobserved{}
+}
+
+type unobserved struct{}
+
+func (unobserved) Waiting(Status)                {}
+func (unobserved) Working(context.Context) error { return nil }

@@ -1,0 +1,111 @@
+// Package wait is the SDK's one way to wait: check a condition, sleep until
+// something may have changed, and check again.
+package wait
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilwait "k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/workerkit/workerkit/delegate"
+)
+
+// DefaultTimeout bounds each wait of an operation.
+const DefaultTimeout = 5 * time.Minute
+
+const (
+	// resync covers what no event announces, such as a stopped MCM.
+	resync = 30 * time.Second
+	// restFactor keeps a storm of events from using more than a fifth of a core.
+	restFactor = 4
+)
+
+var polling = utilwait.Backoff{Duration: 2 * time.Millisecond, Factor: 1.5, Steps: math.MaxInt, Cap: time.Second}
+
+// Status is what a check found. The zero Status ends the wait.
+type Status struct {
+	// Pending completes the phrase "waiting for".
+	Pending string
+	// Updated and Total count machines, where that shows progress.
+	Updated, Total int32
+}
+
+// For returns the Status of a wait that goes on.
+func For(format string, args ...any) Status {
+	return Status{Pending: fmt.Sprintf(format, args...)}
+}
+
+func (s Status) String() string {
+	if s.Total == 0 {
+		return "waiting for " + s.Pending
+	}
+	return fmt.Sprintf("%d of %d machines updated; waiting for %s", s.Updated, s.Total, s.Pending)
+}
+
+// Check looks at the cluster once. An error ends the wait, unless it only says
+// that the server is busy.
+type Check func(context.Context) (Status, error)
+
+// Until returns when check has nothing pending. It sleeps until changed
+// signals. If changed is nil, it polls, ever more slowly.
+func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, check Check) error {
+	deadline := time.NewTimer(timeout)
+	defer deadline.Stop()
+	observer, backoff := observerOf(ctx), polling
+	var last Status
+	for {
+		began := time.Now()
+		status, err := check(ctx)
+		wake, pause := changed, resync
+		switch {
+		case busy(err):
+			status, wake = For("the API server: %v", err), nil
+		case err != nil && ctx.Err() != nil && last.Pending != "":
+			return interrupted(ctx, last)
+		case err != nil || status.Pending == "":
+			return cmp.Or(err, observer.Working(ctx))
+		}
+		if wake == nil {
+			pause = backoff.Step()
+		}
+		if status != last {
+			logr.FromContextOrDiscard(ctx).V(1).Info("Waiting", "for", status.Pending)
+		}
+		last = status
+		observer.Waiting(status)
+
+		rested := time.After(min(restFactor*time.Since(began), time.Second))
+		select {
+		case <-wake:
+		case <-time.After(pause):
+		case <-deadline.C:
+			return fmt.Errorf("%w after %s: %s", delegate.ErrTimeout, timeout, status)
+		case <-ctx.Done():
+			return interrupted(ctx, status)
+		}
+		select {
+		case <-rested:
+		case <-ctx.Done():
+			return interrupted(ctx, status)
+		}
+	}
+}
+
+func interrupted(ctx context.Context, status Status) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%w (%w): %s", delegate.ErrTimeout, ctx.Err(), status)
+	}
+	return fmt.Errorf("%w: %s", ctx.Err(), status)
+}
+
+func busy(err error) bool {
+	return apierrors.IsTooManyRequests(err) || apierrors.IsServerTimeout(err) ||
+		apierrors.IsTimeout(err) || apierrors.IsServiceUnavailable(err)
+}
