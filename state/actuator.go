@@ -1,0 +1,85 @@
+package state
+
+import (
+	"context"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/workers"
+)
+
+// Actuator keeps Worker.status.state current, so that the machines can be
+// restored even if their seed is lost.
+type Actuator struct {
+	client client.Client
+	cached client.Reader
+	owner  Owner
+}
+
+// Option configures an [Actuator].
+type Option func(*Actuator)
+
+// WithOwner pins who owns the machine state. The default is [OwnerAuto].
+func WithOwner(owner Owner) Option {
+	return func(a *Actuator) { a.owner = owner }
+}
+
+// WithCache has machine objects read from a cache. The Worker is still checked
+// on the server before each write.
+func WithCache(cached client.Reader) Option {
+	return func(a *Actuator) { a.cached = cached }
+}
+
+// NewActuator returns an Actuator. c must be uncached.
+func NewActuator(c client.Client, opts ...Option) *Actuator {
+	a := &Actuator{client: c, cached: c}
+	for _, opt := range opts {
+		opt(a)
+	}
+	return a
+}
+
+// Save stores a snapshot in the Worker's status, if it differs from the stored
+// one. It writes nothing under a gardenlet, or while the Worker is being
+// restored, migrated or deleted.
+func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	if a.owner.Resolve(cluster) != OwnerExtension || !writable(worker) {
+		return nil
+	}
+	// The Worker is read before the machines. If a whole Migrate and Restore
+	// fall between the two, the write fails on its resourceVersion.
+	err := workers.UpdateStatus(ctx, a.client, worker, func(live *extensionsv1alpha1.Worker) error {
+		if !writable(live) {
+			return nil
+		}
+		snapshot, err := Capture(ctx, a.cached, live.Namespace)
+		if err != nil {
+			return err
+		}
+		encoded, err := Encode(snapshot)
+		if err != nil {
+			return err
+		}
+		live.Status.State = &runtime.RawExtension{Raw: encoded}
+		return CheckSize(live, encoded)
+	})
+	return client.IgnoreNotFound(err)
+}
+
+// writable holds invariant 2 for the periodic snapshots.
+func writable(worker *extensionsv1alpha1.Worker) bool {
+	request := workers.Request(worker)
+	moving := request != "" && request != v1beta1constants.GardenerOperationReconcile ||
+		workers.Unfinished(worker, gardencorev1beta1.LastOperationTypeRestore) ||
+		workers.Unfinished(worker, gardencorev1beta1.LastOperationTypeMigrate) || workers.Migrated(worker)
+	// A sealed state under the marker is either replayed, and may go, or was just
+	// stored by a Migrate that has yet to remove the marker. That Migrate sees
+	// the loss of its seal when it reads the state back.
+	return !moving && worker.DeletionTimestamp == nil && !seal.Sealed(worker)
+}

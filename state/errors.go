@@ -1,0 +1,14 @@
+package state
+
+import "errors"
+
+// Errors about stored state. Test for them with [errors.Is].
+var (
+	// ErrUnreadable means that state is truncated, corrupt or of an unknown format.
+	ErrUnreadable = errors.New("machine state is unreadable")
+	// ErrTooLarge means that state exceeds [MaxSize] or [MaxInflatedSize].
+	ErrTooLarge = errors.New("machine state is too large")
+	// ErrSealed means that a Worker is in the middle of a move, when only
+	// Migrate, Restore and Delete may act on it.
+	ErrSealed = errors.New("machine state is sealed")
+)

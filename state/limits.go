@@ -1,0 +1,57 @@
+package state
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+
+	"github.com/workerkit/workerkit/internal/kube"
+)
+
+const (
+	// MaxSize is the most bytes that a Worker may have with its state. etcd
+	// refuses 1.5 MiB by default, and the rest is room for the status to grow.
+	MaxSize = 1536<<10 - 64<<10
+	// MaxInflatedSize is the most bytes of JSON that a state may unpack to:
+	// about 100,000 machines.
+	MaxInflatedSize = 128 << 20
+
+	// maxValues bounds what decoding allocates, which MaxInflatedSize alone
+	// does not: the three bytes "{}," can stand for a large struct.
+	maxValues = 5_000_000
+	// maxObjects does the same for Machines, sets and deployments.
+	maxObjects = 200_000
+)
+
+// CheckSize returns [ErrTooLarge] if the Worker could not be stored with
+// encoded as its state.
+func CheckSize(worker *extensionsv1alpha1.Worker, encoded []byte) error {
+	bare := *worker
+	bare.Status.State = nil
+	rest, err := json.Marshal(&bare)
+	if err != nil {
+		return fmt.Errorf("measuring %s: %w", kube.Describe(worker), err)
+	}
+	if size := len(rest) + len(encoded); size > MaxSize {
+		return fmt.Errorf("%w: %s would have %d bytes with it, and may have %d; run fewer machines, or remove large labels and annotations from its pools",
+			ErrTooLarge, kube.Describe(worker), size, MaxSize)
+	}
+	return nil
+}
+
+// meter is a writer that fails once it has seen more JSON than the limits allow.
+type meter struct {
+	bytes, values int
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	m.bytes += len(p)
+	m.values += bytes.Count(p, []byte{','})
+	if m.bytes > MaxInflatedSize || m.values > maxValues {
+		return 0, fmt.Errorf("%w: it unpacks to more than %d MiB or %d values, so it is not the state of a real Worker; use an earlier copy",
+			ErrTooLarge, MaxInflatedSize>>20, maxValues)
+	}
+	return len(p), nil
+}
