@@ -1,0 +1,18 @@
+// Package migrate takes a Worker's machine objects out of a seed while its VMs
+// live on.
+//
+// [Run] stops machine-controller-manager (MCM), stores a sealed snapshot in
+// Worker.status.state, and then releases the objects: it deletes them without
+// MCM's finalizers, so that nothing reaches the cloud. Package restore replays
+// that snapshot in the next seed. [Check] is Run's dry run.
+//
+// Run may be cut off at any call, and run again. Three invariants make that safe:
+//
+//  1. Before each release, the stored snapshot is read back, and must hold every
+//     Machine that has a VM.
+//  2. A sealed snapshot is never overwritten.
+//  3. MCM's pods are gone while objects are released.
+//
+// Use this package only where the extension owns the machine state. A gardenlet
+// does all this itself, and would find nothing left to save.
+package migrate

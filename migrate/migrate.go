@@ -1,0 +1,87 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/state"
+)
+
+// ErrUnsaved means that a Machine with a VM is not in the snapshot. The next
+// seed's MCM would delete that VM, so nothing more is released.
+var ErrUnsaved = errors.New("machines are not saved")
+
+// Result says what a migration did. After an error it says how far it got.
+type Result struct {
+	// Saved is the snapshot as it was read back from the Worker. Its LeftOut
+	// lists the Machines that were released unsaved, because they had no VM.
+	Saved *state.Snapshot
+	// Resumed says that the snapshot was sealed before this call.
+	Resumed bool
+	// Released lists the objects that this call removed from the seed.
+	Released []state.Object
+}
+
+// Option configures [Run] and [Abandon].
+type Option func(*migration)
+
+// WithTimeout bounds each wait. The default is five minutes.
+func WithTimeout(timeout time.Duration) Option {
+	return func(m *migration) { m.timeout = timeout }
+}
+
+type migration struct {
+	client  client.Client
+	worker  *extensionsv1alpha1.Worker
+	timeout time.Duration
+	result  Result
+}
+
+func newMigration(c client.Client, worker *extensionsv1alpha1.Worker, opts []Option) *migration {
+	m := &migration{client: c, worker: worker, timeout: wait.DefaultTimeout}
+	for _, opt := range opts {
+		opt(m)
+	}
+	return m
+}
+
+// Run migrates the Worker's machine objects out of the seed, and leaves MCM's
+// Deployment at 0 replicas. c must be uncached. Run updates the given Worker's
+// metadata and status as it writes them.
+//
+// If [Check] fails, Run stops and releases nothing.
+func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
+	m := newMigration(c, worker, opts)
+	if _, err := Check(ctx, c, worker); err != nil {
+		return &m.result, err
+	}
+	if err := m.stopMCM(ctx); err != nil {
+		return &m.result, err
+	}
+	if err := m.seal(ctx); err != nil {
+		return &m.result, err
+	}
+	return &m.result, m.release(ctx, m.verify)
+}
+
+// Abandon releases the Worker's machine objects without saving them. The VMs
+// are left in the cloud for good. It serves a forced deletion.
+func Abandon(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
+	m := newMigration(c, worker, opts)
+	if err := m.stopMCM(ctx); err != nil {
+		return &m.result, err
+	}
+	return &m.result, m.release(ctx, func(context.Context, []*machinev1alpha1.Machine) error { return nil })
+}
+
+// stopMCM holds invariant 3.
+func (m *migration) stopMCM(ctx context.Context) error {
+	return mcm.Stop(ctx, m.client, m.worker.Namespace, m.timeout)
+}

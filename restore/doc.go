@@ -1,0 +1,17 @@
+// Package restore rebuilds a Worker's machine objects from its snapshot, so that
+// the machine-controller-manager (MCM) of a new seed takes the VMs over.
+//
+// MCM deletes every VM for which it finds no Machine, and fills every MachineSet
+// that is short. [Run] therefore keeps to these invariants, wherever it is cut
+// off and however often it is repeated:
+//
+//  3. MCM's pods are gone during the replay. It starts only after the marker, an
+//     annotation that says that every saved Machine was read back.
+//  4. Machines are created first, then MachineSets, then classes and
+//     MachineDeployments. An MCM that starts too early finds nothing to fill,
+//     and no class through which to sweep.
+//  5. The replay happens once. A retry that finds the marker skips it.
+//  6. Missing state is not taken for empty state.
+//
+// Package migrate has the first two.
+package restore

@@ -1,0 +1,72 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/Masterminds/semver/v3"
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/shoot"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/state"
+)
+
+// load returns the snapshot to replay. given is the state that the caller
+// passed, for which the stored one stands in unless it is missing.
+func (r *restoration) load(ctx context.Context, given []byte) (*state.Snapshot, error) {
+	data := workers.State(r.worker)
+	if missing(data) {
+		data = given
+	}
+	if missing(data) {
+		var err error
+		if data, err = r.lookElsewhere(ctx); err != nil {
+			return nil, err
+		}
+	}
+	snapshot, err := state.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", kube.Describe(r.worker), err)
+	}
+	return snapshot, nil
+}
+
+func missing(data []byte) bool {
+	format, _ := state.FormatOf(data)
+	return format == state.FormatMissing
+}
+
+// lookElsewhere holds invariant 6: no data and no error means that there is
+// proof of an empty state.
+func (r *restoration) lookElsewhere(ctx context.Context) ([]byte, error) {
+	provablyEmpty := shoot.Hibernated(r.cluster) || handsStateOver(shoot.GardenerVersion(r.cluster))
+	key := client.ObjectKeyFromObject(shoot.Of(r.cluster))
+	why := "there is no ShootState to ask"
+	if r.garden != nil && key.Name != "" {
+		var shootState gardencorev1beta1.ShootState
+		err := r.garden.Get(ctx, key, &shootState)
+		if err == nil {
+			return state.FromShootState(&shootState, r.worker.Name), nil
+		}
+		if !apierrors.IsNotFound(err) && !provablyEmpty {
+			return nil, fmt.Errorf("%w from %s, and ShootState %s cannot be read: %w", ErrMissingState, kube.Describe(r.worker), key, err)
+		}
+		why = fmt.Sprintf("ShootState %s does not exist", key)
+	}
+	if provablyEmpty {
+		return nil, nil
+	}
+	return nil, fmt.Errorf(`%w from %s, and %s; put the source's state into status.state, or {"machineDeployments":{}} if it had no machines`,
+		ErrMissingState, kube.Describe(r.worker), why)
+}
+
+// handsStateOver reports whether a gardenlet puts any state that is not empty
+// into the Worker. A pre-release of 1.134 may not do so yet.
+func handsStateOver(gardenerVersion string) bool {
+	version, err := semver.NewVersion(gardenerVersion)
+	return err == nil && !version.LessThan(semver.New(1, 134, 0, "", ""))
+}

@@ -1,0 +1,122 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/shoot"
+	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/state"
+)
+
+// AbandonAnnotation, on a Worker, lists the saved deployments that Restore may
+// leave out although they have machines: names separated by commas, or "*".
+// MCM then deletes their VMs, without a drain.
+const AbandonAnnotation = "workerkit.github.io/abandon-deployments"
+
+// Refusals, each made before MCM starts. Test for them with [errors.Is].
+var (
+	// ErrMissingState means that the Worker has no state, and that nothing shows
+	// that it had no machines.
+	ErrMissingState = errors.New("machine state is missing")
+	// ErrConflict means that an object in the seed has a saved object's name,
+	// and cannot be taken for it.
+	ErrConflict = errors.New("machine objects are in the way")
+	// ErrUnwanted means that machines were saved for a deployment that the
+	// delegate no longer generates. See [AbandonAnnotation].
+	ErrUnwanted = errors.New("saved machines have no deployment")
+)
+
+// Result says what a restore did. After an error it says how far it got.
+type Result struct {
+	// Skipped says that an earlier call had finished the replay.
+	Skipped bool
+	// Created and Existing list the saved objects that this call created, and
+	// those that were there already. Created also has the classes that it
+	// rebuilt for the machines of an unfinished roll.
+	Created, Existing []state.Object
+	// Deleting names the Machines whose deletion MCM will finish.
+	Deleting []string
+	// LeftOut lists the saved Machines that were not restored.
+	LeftOut []state.Omission
+}
+
+// Option configures [Run].
+type Option func(*restoration)
+
+// WithTimeout bounds each wait. The default is five minutes.
+func WithTimeout(timeout time.Duration) Option {
+	return func(r *restoration) { r.timeout = timeout }
+}
+
+// WithGardenReader has the state read from the ShootState in the garden cluster
+// if the Worker has none. Gardenlets before 1.134 leave it there.
+func WithGardenReader(garden client.Reader) Option {
+	return func(r *restoration) { r.garden = garden }
+}
+
+type restoration struct {
+	client   client.Client
+	garden   client.Reader
+	timeout  time.Duration
+	worker   *extensionsv1alpha1.Worker
+	cluster  *delegate.Cluster
+	delegate delegate.WorkerDelegate
+	result   Result
+}
+
+// Run replays the Worker's state, and starts MCM unless the Shoot is hibernated.
+// It does not wait for the machines: a Reconcile does that. c must be uncached.
+// Run updates the given Worker's metadata and status as it writes them.
+func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster, d delegate.WorkerDelegate, opts ...Option) (*Result, error) {
+	r := &restoration{client: c, timeout: wait.DefaultTimeout, worker: worker, cluster: cluster, delegate: d}
+	for _, opt := range opts {
+		opt(r)
+	}
+	return &r.result, r.run(ctx)
+}
+
+func (r *restoration) run(ctx context.Context) error {
+	given := workers.State(r.worker)
+	if err := workers.Refresh(ctx, r.client, r.worker); err != nil {
+		return err
+	}
+	// Invariant 5: MCM may have replaced machines since, which must stay gone.
+	done, err := r.replayed(ctx)
+	if err != nil {
+		return err
+	}
+	if r.result.Skipped = done; !done {
+		snapshot, err := r.load(ctx, given)
+		if err != nil {
+			return err
+		}
+		if err := r.replay(ctx, snapshot); err != nil {
+			return err
+		}
+	}
+	if shoot.Hibernated(r.cluster) {
+		return nil
+	}
+	// Invariant 3: every path to this line has seen or set the marker.
+	return mcm.Start(ctx, r.client, r.worker.Namespace)
+}
+
+// replayed does not believe a marker in a seed without deployments. It was
+// copied along with the Worker, or the objects have been released since.
+func (r *restoration) replayed(ctx context.Context) (bool, error) {
+	if !seal.Replayed(r.worker) {
+		return false, nil
+	}
+	live, err := machines.Read(ctx, r.client, r.worker.Namespace, machines.Deployments)
+	return len(live.Deployments) > 0, err
+}
