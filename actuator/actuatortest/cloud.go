@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // VM is a virtual machine in a [Cloud].
@@ -35,6 +37,8 @@ func (l Ledger) Since(earlier Ledger) Ledger {
 type Cloud struct {
 	mu        sync.Mutex
 	vms       map[string]VM
+	booted    sets.Set[string]
+	suffixes  int
 	ledger    Ledger
 	faults    []*Fault
 	listeners []func()
@@ -42,7 +46,7 @@ type Cloud struct {
 
 // NewCloud returns an empty account.
 func NewCloud() *Cloud {
-	return &Cloud{vms: map[string]VM{}}
+	return &Cloud{vms: map[string]VM{}, booted: sets.New[string]()}
 }
 
 // CreateVM starts a VM for a Machine, as an MCM driver does.
@@ -143,4 +147,28 @@ func (c *Cloud) onHeal(healed func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listeners = append(c.listeners, healed)
+}
+
+// boot reports whether a VM has joined its cluster. Once it has, it stays.
+func (c *Cloud) boot(vm VM) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.faultLocked(vm.Machine).StallBoot {
+		c.booted.Insert(vm.ID)
+	}
+	return c.booted.Has(vm.ID)
+}
+
+// newSuffix makes Machine names that are repeatable, and unique across seeds.
+func (c *Cloud) newSuffix() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.suffixes++
+	return fmt.Sprintf("m%04d", c.suffixes)
+}
+
+func (c *Cloud) activity() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.ledger.Created) + len(c.ledger.Deleted)
 }

@@ -1,0 +1,89 @@
+package actuator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/state"
+)
+
+// Actuator runs the operations of Workers. It is safe for concurrent use on
+// different Workers.
+//
+// Each operation updates the metadata and status of the Worker that it is given,
+// as it reads and writes them. The Cluster may be nil.
+type Actuator struct {
+	factory delegate.Factory
+	// client never reads from a cache. Only waits use cached.
+	client  client.Client
+	cached  client.Reader
+	changes *wait.Changes
+
+	owner    state.Owner
+	timeout  time.Duration
+	garden   client.Reader
+	classify func(error) []gardencorev1beta1.ErrorCode
+	clock    clock.PassiveClock
+}
+
+// New returns an Actuator that works through c, which must be uncached. Its
+// waits poll, at first every few milliseconds and at last every second.
+func New(c client.Client, f delegate.Factory, opts ...Option) *Actuator {
+	a := &Actuator{
+		factory: f, client: c, cached: c,
+		timeout:  wait.DefaultTimeout,
+		classify: func(error) []gardencorev1beta1.ErrorCode { return nil },
+		clock:    clock.RealClock{},
+	}
+	for _, opt := range opts {
+		opt(a)
+	}
+	return a
+}
+
+// NewForManager returns an Actuator whose waits read the manager's cache, and
+// sleep until a machine object changes. Whatever it writes or deletes, it
+// decides on reads from the API server. It caches no Secrets, Pods or
+// Deployments.
+func NewForManager(mgr manager.Manager, f delegate.Factory, opts ...Option) *Actuator {
+	a := New(kube.Live(mgr), f, opts...)
+	a.cached = mgr.GetCache()
+	a.changes = wait.NewChanges(mgr.GetCache(), &machinev1alpha1.MachineDeployment{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.Machine{})
+	return a
+}
+
+// SaveState brings the snapshot in the Worker's status up to date, if the
+// extension owns the machine state. The state controller calls it when machine
+// objects have changed.
+func (a *Actuator) SaveState(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	if worker == nil {
+		return errNoWorker
+	}
+	return state.NewActuator(a.client, state.WithOwner(a.owner), state.WithCache(a.cached)).Save(logr.NewContext(ctx, log), worker, cluster)
+}
+
+// AddToScheme registers the types that the SDK reads and writes.
+func AddToScheme(scheme *runtime.Scheme) error {
+	return errors.Join(
+		corev1.AddToScheme(scheme),
+		appsv1.AddToScheme(scheme),
+		extensionsv1alpha1.AddToScheme(scheme),
+		gardencorev1beta1.AddToScheme(scheme),
+		machinev1alpha1.AddToScheme(scheme),
+	)
+}

@@ -1,0 +1,146 @@
+package actuatortest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/shoot"
+)
+
+// NewPool returns a rolling pool with all that gardenlet would fill in. Change
+// its fields to taste.
+func NewPool(name string, minimum, maximum int32, zones ...string) extensionsv1alpha1.WorkerPool {
+	return extensionsv1alpha1.WorkerPool{
+		Name: name, Minimum: minimum, Maximum: maximum, Zones: zones,
+		MaxSurge:            intstr.FromInt32(1),
+		MachineType:         "medium",
+		MachineImage:        extensionsv1alpha1.MachineImage{Name: "linux", Version: "1.0.0"},
+		Architecture:        new(v1beta1constants.ArchitectureAMD64),
+		Volume:              &extensionsv1alpha1.Volume{Size: "50Gi"},
+		KubernetesVersion:   new("1.34.0"),
+		NodeAgentSecretName: new("node-agent-" + name),
+		UserDataSecretRef: corev1.SecretKeySelector{
+			LocalObjectReference: corev1.LocalObjectReference{Name: "user-data-" + name},
+			Key:                  extensionsv1alpha1.OperatingSystemConfigSecretDataKey,
+		},
+		NodeTemplate: &extensionsv1alpha1.NodeTemplate{Capacity: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("4"), "gpu": resource.MustParse("0"), corev1.ResourceMemory: resource.MustParse("16Gi"),
+		}},
+	}
+}
+
+// NewWorker returns a Worker named "worker" in the namespace "shoot--test--demo".
+// Its credentials follow it if you change the namespace.
+func NewWorker(workerType string, all ...extensionsv1alpha1.WorkerPool) *extensionsv1alpha1.Worker {
+	return &extensionsv1alpha1.Worker{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shoot--test--demo", Name: "worker"},
+		Spec: extensionsv1alpha1.WorkerSpec{
+			DefaultSpec: extensionsv1alpha1.DefaultSpec{Type: workerType},
+			Region:      "region-1",
+			SecretRef:   corev1.SecretReference{Name: v1beta1constants.SecretNameCloudProvider},
+			Pools:       all,
+		},
+	}
+}
+
+// NewCluster returns a Cluster that fits the Worker: a Shoot whose technical ID is
+// the Worker's namespace, and a CloudProfile with its pools' images and machine
+// types. It names no Gardener version, so the extension owns the machine state.
+func NewCluster(worker *extensionsv1alpha1.Worker) *delegate.Cluster {
+	cluster := &delegate.Cluster{
+		ObjectMeta:   metav1.ObjectMeta{Name: worker.Namespace},
+		CloudProfile: &gardencorev1beta1.CloudProfile{Spec: gardencorev1beta1.CloudProfileSpec{Type: worker.Spec.Type}},
+		Seed:         &gardencorev1beta1.Seed{ObjectMeta: metav1.ObjectMeta{Name: "seed"}},
+		Shoot: &gardencorev1beta1.Shoot{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "garden-test", Name: worker.Name},
+			Spec:       gardencorev1beta1.ShootSpec{Region: worker.Spec.Region, Kubernetes: gardencorev1beta1.Kubernetes{Version: "1.34.0"}},
+			Status:     gardencorev1beta1.ShootStatus{TechnicalID: worker.Namespace},
+		},
+	}
+	profile := &cluster.CloudProfile.Spec
+	for _, pool := range worker.Spec.Pools {
+		offerImage(profile, pool.MachineImage)
+		if pool.NodeTemplate != nil && shoot.Capacity(profile.MachineTypes, pool.MachineType) == nil {
+			capacity := pool.NodeTemplate.Capacity
+			profile.MachineTypes = append(profile.MachineTypes,
+				gardencorev1beta1.MachineType{Name: pool.MachineType, CPU: *capacity.Cpu(), GPU: capacity["gpu"], Memory: *capacity.Memory()})
+		}
+	}
+	return cluster
+}
+
+func offerImage(profile *gardencorev1beta1.CloudProfileSpec, image extensionsv1alpha1.MachineImage) {
+	i := slices.IndexFunc(profile.MachineImages, func(known gardencorev1beta1.MachineImage) bool { return known.Name == image.Name })
+	if i < 0 {
+		i, profile.MachineImages = len(profile.MachineImages), append(profile.MachineImages, gardencorev1beta1.MachineImage{Name: image.Name})
+	}
+	versions := &profile.MachineImages[i].Versions
+	if !slices.ContainsFunc(*versions, func(known gardencorev1beta1.MachineImageVersion) bool { return known.Version == image.Version }) {
+		*versions = append(*versions, gardencorev1beta1.MachineImageVersion{ExpirableVersion: gardencorev1beta1.ExpirableVersion{Version: image.Version}})
+	}
+}
+
+// Surroundings returns what a landscape provides around a Worker, for a test to
+// create: the Cluster object, unless cluster is nil, and stand-ins for the
+// credentials secret and the user-data secrets.
+func Surroundings(worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) ([]client.Object, error) {
+	var objects []client.Object
+	if cluster != nil {
+		object, err := clusterObject(worker.Namespace, cluster)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, object)
+	}
+	secrets := map[client.ObjectKey]*corev1.Secret{}
+	put := func(key client.ObjectKey, entry, value string) {
+		if key.Name == "" {
+			return
+		}
+		if secrets[key] == nil {
+			secrets[key] = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Data: map[string][]byte{}}
+			objects = append(objects, secrets[key])
+		}
+		secrets[key].Data[entry] = []byte(value)
+	}
+	put(machines.Credentials(worker), "token", "stand-in")
+	for _, pool := range worker.Spec.Pools {
+		put(client.ObjectKey{Namespace: worker.Namespace, Name: pool.UserDataSecretRef.Name}, pool.UserDataSecretRef.Key, "#!/bin/sh\n# joins pool "+pool.Name+"\n")
+	}
+	return objects, nil
+}
+
+func clusterObject(name string, cluster *delegate.Cluster) (*extensionsv1alpha1.Cluster, error) {
+	typed := func(kind string) metav1.TypeMeta {
+		return metav1.TypeMeta{APIVersion: gardencorev1beta1.SchemeGroupVersion.String(), Kind: kind}
+	}
+	profile := ptr.Deref(cluster.CloudProfile, gardencorev1beta1.CloudProfile{})
+	own := ptr.Deref(cluster.Shoot, gardencorev1beta1.Shoot{})
+	seed := ptr.Deref(cluster.Seed, gardencorev1beta1.Seed{})
+	profile.TypeMeta, own.TypeMeta, seed.TypeMeta = typed("CloudProfile"), typed("Shoot"), typed("Seed")
+
+	object := &extensionsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: extensionsv1alpha1.ClusterSpec{Seed: &runtime.RawExtension{}}}
+	var errs [3]error
+	object.Spec.CloudProfile.Raw, errs[0] = json.Marshal(&profile)
+	object.Spec.Shoot.Raw, errs[1] = json.Marshal(&own)
+	object.Spec.Seed.Raw, errs[2] = json.Marshal(&seed)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, fmt.Errorf("encoding Cluster %s: %w", name, err)
+	}
+	return object, nil
+}

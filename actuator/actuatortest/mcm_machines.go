@@ -1,0 +1,171 @@
+package actuatortest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+)
+
+// sweep deletes the VMs that have no Machine, or whose settled Machine has another.
+func (v *view) sweep() []action {
+	if !slices.ContainsFunc(v.Classes, func(class *machinev1alpha1.MachineClass) bool { return v.usable(class.Name) }) {
+		return nil
+	}
+	known := kube.ByName(v.Machines)
+	var actions []action
+	for _, vm := range v.vms {
+		machine := known[vm.Machine]
+		orphan := machine == nil || machine.Spec.ProviderID != vm.ID && phaseOf(machine) != "" && phaseOf(machine) != machinev1alpha1.MachineCrashLoopBackOff
+		if orphan && v.cloud.FaultFor(vm.Machine).DeleteError == nil {
+			actions = append(actions, func(context.Context) error { return v.cloud.DeleteVM(vm.ID) })
+		}
+	}
+	return actions
+}
+
+// usable reports whether a class and its secrets exist.
+func (v *view) usable(class string) bool {
+	if v.classes[class] == nil {
+		return false
+	}
+	missing := machines.SecretsOf([]*machinev1alpha1.MachineClass{v.classes[class]})
+	for _, secret := range v.secrets {
+		missing.Delete(client.ObjectKeyFromObject(secret))
+	}
+	return len(missing) == 0
+}
+
+func (v *view) holdSecrets() (actions []action) {
+	needed := machines.SecretsOf(v.Classes)
+	for _, secret := range v.secrets {
+		if held := machines.Held(secret); needed.Has(client.ObjectKeyFromObject(secret)) && !held && !deleted(secret) {
+			actions = append(actions, v.hold(secret, machines.SecretFinalizer))
+		} else if !needed.Has(client.ObjectKeyFromObject(secret)) && held {
+			actions = append(actions, v.letGo(secret))
+		}
+	}
+	return actions
+}
+
+func (v *view) holdClasses() (actions []action) {
+	needed := sets.New[string]()
+	for _, machine := range v.Machines {
+		needed.Insert(machine.Spec.Class.Name)
+	}
+	for _, class := range v.Classes {
+		if held := machines.Held(class); needed.Has(class.Name) && !held && !deleted(class) {
+			actions = append(actions, v.hold(class, machines.Finalizer))
+		} else if !needed.Has(class.Name) && held {
+			actions = append(actions, v.letGo(class))
+		}
+	}
+	return actions
+}
+
+func (v *view) runMachines() (actions []action) {
+	vms := map[string]VM{}
+	for _, vm := range v.vms {
+		vms[vm.ID], vms[vm.Machine] = vm, vm
+	}
+	usable := map[string]bool{}
+	for name := range v.classes {
+		usable[name] = v.usable(name)
+	}
+	for _, machine := range v.Machines {
+		vm, held := vms[cmp.Or(machine.Spec.ProviderID, machine.Name)], machines.Held(machine)
+		var next action
+		switch {
+		case !held && !deleted(machine):
+			next = v.hold(machine, machines.Finalizer)
+		case !held || !usable[machine.Spec.Class.Name]:
+		case deleted(machine):
+			next = v.terminate(machine, vm)
+		case machine.Spec.ProviderID == "":
+			next = v.launch(machine, vm)
+		default:
+			next = v.monitor(machine, vm)
+		}
+		if next != nil {
+			actions = append(actions, next)
+		}
+	}
+	return actions
+}
+
+func (v *view) launch(machine *machinev1alpha1.Machine, vm VM) action {
+	if err := v.cloud.FaultFor(machine.Name).CreateError; err != nil && vm.ID == "" {
+		return v.enter(machine, machinev1alpha1.MachineCrashLoopBackOff, machinev1alpha1.MachineOperationCreate, err)
+	}
+	if vm.ID == "" {
+		// A step of its own: MCM may stop before it has recorded the VM.
+		return func(context.Context) error {
+			_, err := v.cloud.CreateVM(machine.Name, machine.Spec.Class.Name)
+			return err
+		}
+	}
+	return edit(v.MCM, machine, func(m *machinev1alpha1.Machine) {
+		m.Spec.ProviderID = vm.ID
+		metav1.SetMetaDataLabel(&m.ObjectMeta, machinev1alpha1.NodeLabelKey, m.Name)
+	})
+}
+
+func (v *view) monitor(machine *machinev1alpha1.Machine, vm VM) action {
+	switch {
+	case vm.ID == "":
+		return v.enter(machine, machinev1alpha1.MachineFailed, machinev1alpha1.MachineOperationHealthCheck, errors.New("the node has stopped reporting"))
+	case v.cloud.boot(vm):
+		return v.enter(machine, machinev1alpha1.MachineRunning, machinev1alpha1.MachineOperationCreate, nil)
+	default:
+		return v.enter(machine, machinev1alpha1.MachinePending, machinev1alpha1.MachineOperationCreate, nil)
+	}
+}
+
+func (v *view) terminate(machine *machinev1alpha1.Machine, vm VM) action {
+	switch fault := v.cloud.FaultFor(machine.Name); {
+	case fault.StallDrain:
+		return v.enter(machine, machinev1alpha1.MachineTerminating, machinev1alpha1.MachineOperationDelete, nil)
+	case vm.ID == "":
+		return v.letGo(machine)
+	case fault.DeleteError != nil:
+		return v.enter(machine, machinev1alpha1.MachineTerminating, machinev1alpha1.MachineOperationDelete, fault.DeleteError)
+	default:
+		return func(context.Context) error { return v.cloud.DeleteVM(vm.ID) }
+	}
+}
+
+// enter returns the action that records a phase, and nil if it is recorded.
+func (v *view) enter(machine *machinev1alpha1.Machine, phase machinev1alpha1.MachinePhase, operation machinev1alpha1.MachineOperationType, failure error) action {
+	last := machinev1alpha1.LastOperation{Type: operation, State: machinev1alpha1.MachineStateSuccessful}
+	if failure != nil {
+		last.State, last.Description = machinev1alpha1.MachineStateFailed, failure.Error()
+	}
+	if phaseOf(machine) == phase && machine.Status.LastOperation == last {
+		return nil
+	}
+	return editStatus(v.MCM, machine, func(m *machinev1alpha1.Machine) { m.Status.CurrentStatus.Phase, m.Status.LastOperation = phase, last })
+}
+
+func phaseOf(machine *machinev1alpha1.Machine) machinev1alpha1.MachinePhase {
+	return machine.Status.CurrentStatus.Phase
+}
+
+func available(machine *machinev1alpha1.Machine) bool {
+	return phaseOf(machine) == machinev1alpha1.MachineRunning && !deleted(machine)
+}
+
+func preserved(machine *machinev1alpha1.Machine) bool {
+	return machine.Status.CurrentStatus.PreserveExpiryTime != nil
+}
+
+func count[T any](items []T, match func(T) bool) int32 {
+	return int32(len(kube.Filter(items, match)))
+}

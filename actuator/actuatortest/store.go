@@ -1,0 +1,160 @@
+package actuatortest
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/watch"
+	clienttesting "k8s.io/client-go/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/workerkit/workerkit/internal/workers"
+)
+
+// etcdLimit is the size above which etcd refuses an object by default.
+const etcdLimit = 1536 << 10
+
+var withStatus = []client.Object{
+	&extensionsv1alpha1.Worker{}, &machinev1alpha1.MachineDeployment{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.Machine{},
+}
+
+// store lies under the fake client, and adds what an API server does and the
+// fake does not: UIDs, generations, a size limit, and watches that never overflow.
+type store struct {
+	clienttesting.ObjectTracker
+	scheme *runtime.Scheme
+	// changed is told of every write.
+	changed func(schema.GroupVersionResource, watch.Event)
+}
+
+func newStore(scheme *runtime.Scheme, changed func(schema.GroupVersionResource, watch.Event)) *store {
+	return &store{clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder()), scheme, changed}
+}
+
+func (s *store) Create(gvr schema.GroupVersionResource, object runtime.Object, namespace string, opts ...metav1.CreateOptions) error {
+	if _, err := s.Get(gvr, namespace, object.(client.Object).GetName()); err == nil {
+		return apierrors.NewAlreadyExists(gvr.GroupResource(), object.(client.Object).GetName())
+	}
+	created := object.(client.Object)
+	created.SetUID(uuid.NewUUID())
+	created.SetGeneration(1)
+	created.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
+	if slices.ContainsFunc(withStatus, func(o client.Object) bool { return reflect.TypeOf(o) == reflect.TypeOf(object) }) {
+		fieldOf(object, "Status").SetZero()
+	}
+	return s.publish(gvr, watch.Added, object, s.ObjectTracker.Create(gvr, object, namespace, opts...))
+}
+
+func (s *store) Update(gvr schema.GroupVersionResource, object runtime.Object, namespace string, opts ...metav1.UpdateOptions) error {
+	old, err := s.Get(gvr, namespace, object.(client.Object).GetName())
+	if err != nil {
+		return err
+	}
+	before, after := old.(client.Object), object.(client.Object)
+	if worker, ok := after.(*extensionsv1alpha1.Worker); ok && len(workers.State(worker)) > etcdLimit {
+		return apierrors.NewRequestEntityTooLargeError("etcdserver: request is too large")
+	}
+	after.SetUID(before.GetUID())
+	after.SetCreationTimestamp(before.GetCreationTimestamp())
+	after.SetGeneration(before.GetGeneration())
+	if spec := fieldOf(after, "Spec"); spec.IsValid() && !equality.Semantic.DeepEqual(spec.Interface(), fieldOf(before, "Spec").Interface()) ||
+		before.GetDeletionTimestamp() == nil && after.GetDeletionTimestamp() != nil {
+		after.SetGeneration(before.GetGeneration() + 1)
+	}
+	return s.publish(gvr, watch.Modified, object, s.ObjectTracker.Update(gvr, object, namespace, opts...))
+}
+
+func (s *store) Patch(gvr schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.PatchOptions) error {
+	return s.Update(gvr, object, namespace)
+}
+
+func (s *store) Delete(gvr schema.GroupVersionResource, namespace, name string, opts ...metav1.DeleteOptions) error {
+	old, err := s.Get(gvr, namespace, name)
+	if err != nil {
+		return err
+	}
+	return s.publish(gvr, watch.Deleted, old, s.ObjectTracker.Delete(gvr, namespace, name, opts...))
+}
+
+func (s *store) publish(gvr schema.GroupVersionResource, kind watch.EventType, object runtime.Object, err error) error {
+	if err == nil {
+		s.changed(gvr, watch.Event{Type: kind, Object: object})
+	}
+	return err
+}
+
+func fieldOf(object runtime.Object, name string) reflect.Value {
+	return reflect.ValueOf(object).Elem().FieldByName(name)
+}
+
+// resourceOf returns where a typed object or list is stored.
+func (s *store) resourceOf(object runtime.Object) (schema.GroupVersionResource, schema.GroupVersionKind, bool) {
+	switch object.(type) {
+	case runtime.Unstructured, *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
+		return schema.GroupVersionResource{}, schema.GroupVersionKind{}, false
+	}
+	gvk, err := apiutil.GVKForObject(object, s.scheme)
+	if meta.IsListType(object) {
+		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
+	}
+	gvr, _ := meta.UnsafeGuessKindToResource(gvk)
+	return gvr, gvk, err == nil
+}
+
+// quickReads spares typed reads the fake client's round trip through JSON, which
+// would take most of a test's time.
+func (s *store) quickReads() interceptor.Funcs {
+	fill := func(into, from runtime.Object) {
+		from.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		reflect.ValueOf(into).Elem().Set(reflect.ValueOf(from).Elem())
+	}
+	return interceptor.Funcs{
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, into client.Object, opts ...client.GetOption) error {
+			gvr, _, typed := s.resourceOf(into)
+			if !typed {
+				return c.Get(ctx, key, into, opts...)
+			}
+			object, err := s.Get(gvr, key.Namespace, key.Name)
+			if err == nil {
+				fill(into, object)
+			}
+			return err
+		},
+		List: func(ctx context.Context, c client.WithWatch, into client.ObjectList, opts ...client.ListOption) error {
+			gvr, gvk, typed := s.resourceOf(into)
+			options := new(client.ListOptions).ApplyOptions(opts)
+			if !typed || options.FieldSelector != nil {
+				return c.List(ctx, into, opts...)
+			}
+			list, err := s.List(gvr, gvk, options.Namespace)
+			if err != nil {
+				return err
+			}
+			items, err := meta.ExtractList(list)
+			items = slices.DeleteFunc(items, func(item runtime.Object) bool {
+				item.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+				return options.LabelSelector != nil && !options.LabelSelector.Matches(labels.Set(item.(client.Object).GetLabels()))
+			})
+			slices.SortFunc(items, func(a, b runtime.Object) int {
+				return cmp.Compare(a.(client.Object).GetName(), b.(client.Object).GetName())
+			})
+			return cmp.Or(err, meta.SetList(into, items))
+		},
+	}
+}

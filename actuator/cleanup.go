@@ -1,0 +1,92 @@
+package actuator
+
+import (
+	"context"
+	"fmt"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/rollout"
+)
+
+// inspectClasses finds out whether there will be classes to clean up, and keeps
+// those usable until then.
+func (r *reconciliation) inspectClasses(ctx context.Context) error {
+	live, err := machines.ReadOwned(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets)
+	if err != nil {
+		return err
+	}
+	classes, secrets := rollout.Leftovers(r.goal.Wanted, live)
+	r.untidy = len(classes)+len(secrets) > 0
+	return renewCredentials(ctx, r.client, r.goal.Worker, classes)
+}
+
+// renewCredentials points classes at the Worker's credentials. No delegate
+// deploys an old class again, and with revoked credentials its machines could
+// never be deleted.
+func renewCredentials(ctx context.Context, c client.Writer, worker *extensionsv1alpha1.Worker, classes []*machinev1alpha1.MachineClass) error {
+	current := machines.Credentials(worker)
+	return parallel.Each(ctx, classes, func(ctx context.Context, class *machinev1alpha1.MachineClass) error {
+		if ref := class.CredentialsSecretRef; current.Name == "" || ref != nil && machines.SecretKey(*ref, class.Namespace) == current {
+			return nil
+		}
+		patch := client.MergeFrom(class.DeepCopy())
+		class.CredentialsSecretRef = &corev1.SecretReference{Namespace: current.Namespace, Name: current.Name}
+		if err := c.Patch(ctx, class, patch); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("renewing the credentials of %s: %w", kube.Describe(class), err)
+		}
+		return nil
+	})
+}
+
+// cleanUp removes classes after deployments, because MCM deletes a Machine
+// through its class.
+func (r *reconciliation) cleanUp(ctx context.Context) error {
+	return inOrder(ctx, r.removeDeployments, r.removeClasses)
+}
+
+func (r *reconciliation) removeDeployments(ctx context.Context) error {
+	if len(r.unwanted) == 0 {
+		return nil
+	}
+	r.log.Info("Deleting the MachineDeployments that are no longer wanted", "deployments", kube.Names(r.unwanted))
+	if err := kube.Delete(ctx, r.client, r.unwanted); err != nil {
+		return err
+	}
+	// A stopped MCM finishes the deletion when the Shoot wakes up.
+	if controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace); controller != mcm.Running {
+		return err
+	}
+	return r.awaitGone(ctx, among(r.unwanted))
+}
+
+func (r *reconciliation) removeClasses(ctx context.Context) error {
+	if !r.untidy {
+		return nil
+	}
+	live, err := r.readLive(ctx, machines.Machines|machines.Classes|machines.Secrets)
+	if err != nil {
+		return err
+	}
+	classes, secrets := rollout.Leftovers(r.goal.Wanted, live)
+	if err := kube.Delete(ctx, r.client, classes); err != nil {
+		return err
+	}
+	return kube.Delete(ctx, r.client, secrets)
+}
+
+// among picks the given deployments for awaitGone.
+func among(deployments []*machinev1alpha1.MachineDeployment) func(*machines.Objects) *machines.Objects {
+	names := sets.New(kube.Names(deployments)...)
+	return func(seen *machines.Objects) *machines.Objects {
+		return &machines.Objects{Deployments: kube.Filter(seen.Deployments, func(d *machinev1alpha1.MachineDeployment) bool { return names.Has(d.Name) })}
+	}
+}

@@ -1,0 +1,59 @@
+package component
+
+import (
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/workerkit/workerkit/state"
+)
+
+// Option configures [New] and [Move].
+type Option func(*settings)
+
+type settings struct {
+	timeout, tolerance time.Duration
+	owner              state.Owner
+	clock              clock.PassiveClock
+	progress           func(string)
+}
+
+func newSettings(opts []Option) settings {
+	s := settings{timeout: 10 * time.Minute, tolerance: 30 * time.Second, clock: clock.RealClock{}, progress: func(string) {}}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
+
+// WithTimeout bounds each wait. The default is ten minutes.
+func WithTimeout(timeout time.Duration) Option {
+	return func(s *settings) { s.timeout = timeout }
+}
+
+// WithErrorTolerance sets how long a wait lets the extension retry after it has
+// reported an error. The default is 30 seconds.
+func WithErrorTolerance(tolerance time.Duration) Option {
+	return func(s *settings) { s.tolerance = tolerance }
+}
+
+// WithOwner says who owns the machine state. Pin it as the extension does. The
+// default is [state.OwnerAuto].
+func WithOwner(owner state.Owner) Option {
+	return func(s *settings) { s.owner = owner }
+}
+
+// WithClock sets the source of the timestamps on requests.
+func WithClock(c clock.PassiveClock) Option {
+	return func(s *settings) { s.clock = c }
+}
+
+// WithProgress has report called with one line for each step of a move, and for
+// each change in what the extension says that it is waiting for.
+func WithProgress(report func(line string)) Option {
+	return func(s *settings) {
+		if report != nil {
+			s.progress = report
+		}
+	}
+}

@@ -1,0 +1,176 @@
+package component
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/workers"
+)
+
+// Values is what a Worker is made from. Only Deploy and Restore need more than
+// the namespace and the name.
+type Values struct {
+	Namespace, Name string
+	// Type is the provider's, and Region the Shoot's.
+	Type, Region string
+	// Pools are the Shoot's spec.provider.workers.
+	Pools []gardencorev1beta1.Worker
+	// KubernetesVersion and KubeletConfig serve the pools that have none of their own.
+	KubernetesVersion string
+	KubeletConfig     *gardencorev1beta1.KubeletConfig
+	// MachineTypes are the CloudProfile's.
+	MachineTypes []gardencorev1beta1.MachineType
+	// NodeLocalDNS says whether the Shoot has it enabled.
+	NodeLocalDNS bool
+
+	// The rest is often known late, and has setters.
+
+	SSHPublicKey                 []byte
+	InfrastructureProviderStatus *runtime.RawExtension
+	// OperatingSystemConfigs must have an entry for each pool's name.
+	OperatingSystemConfigs map[string]OperatingSystemConfig
+}
+
+// OperatingSystemConfig names the secrets from which a pool's nodes are set up.
+type OperatingSystemConfig struct {
+	// UserDataSecretName is that of the script that a new VM runs.
+	UserDataSecretName string
+	// NodeAgentSecretName is that of the node agent's config. A new one rolls the pool.
+	NodeAgentSecretName string
+}
+
+// Worker manages one Worker object. It is not safe for concurrent use.
+type Worker struct {
+	settings
+	client client.Client
+	values Values
+
+	// asked is the time on the last request. A copy with an older one is stale.
+	asked time.Time
+	// publishedBefore is when the deployments were last published before it.
+	publishedBefore *metav1.Time
+	deployments     []extensionsv1alpha1.MachineDeployment
+}
+
+// New returns the component for a Worker. c may read from a cache.
+func New(c client.Client, values Values, opts ...Option) *Worker {
+	return &Worker{settings: newSettings(opts), client: c, values: values}
+}
+
+// SetSSHPublicKey replaces that value for the next Deploy or Restore.
+func (w *Worker) SetSSHPublicKey(key []byte) { w.values.SSHPublicKey = key }
+
+// SetInfrastructureProviderStatus replaces that value for the next Deploy or Restore.
+func (w *Worker) SetInfrastructureProviderStatus(status *runtime.RawExtension) {
+	w.values.InfrastructureProviderStatus = status
+}
+
+// SetOperatingSystemConfigs replaces that value for the next Deploy or Restore.
+func (w *Worker) SetOperatingSystemConfigs(configs map[string]OperatingSystemConfig) {
+	w.values.OperatingSystemConfigs = configs
+}
+
+// MachineDeployments returns what the extension had published when the last Wait
+// or WaitMachineDeployments succeeded.
+func (w *Worker) MachineDeployments() []extensionsv1alpha1.MachineDeployment { return w.deployments }
+
+// Deploy creates or updates the Worker, and asks for a Reconcile.
+func (w *Worker) Deploy(ctx context.Context) error {
+	return w.deploy(ctx, v1beta1constants.GardenerOperationReconcile, w.fillSpec)
+}
+
+// Migrate asks for a Migrate. A Worker that does not exist needs none.
+func (w *Worker) Migrate(ctx context.Context) error {
+	return client.IgnoreNotFound(w.request(ctx, v1beta1constants.GardenerOperationMigrate))
+}
+
+// Destroy confirms the Worker's deletion, and deletes it. Unless the Worker is
+// migrated, that deletes its VMs. A Worker that does not exist counts as deleted.
+func (w *Worker) Destroy(ctx context.Context) error {
+	worker := w.object()
+	err := workers.Update(ctx, w.client, worker, func(live *extensionsv1alpha1.Worker) error {
+		w.confirmDeletion(live)
+		return nil
+	})
+	if err == nil {
+		err = w.client.Delete(ctx, worker)
+	}
+	return client.IgnoreNotFound(err)
+}
+
+func (w *Worker) confirmDeletion(worker *extensionsv1alpha1.Worker) {
+	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.ConfirmationDeletion, "true")
+	if worker.DeletionTimestamp != nil || workers.Request(worker) == "" {
+		// A new time has a failed deletion retried, but would repeat a pending request.
+		w.stamp(worker)
+	}
+}
+
+func (w *Worker) key() client.ObjectKey {
+	return client.ObjectKey{Namespace: w.values.Namespace, Name: w.values.Name}
+}
+
+func (w *Worker) object() *extensionsv1alpha1.Worker {
+	return &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: w.values.Namespace, Name: w.values.Name}}
+}
+
+func (w *Worker) deploy(ctx context.Context, operation string, fill workers.Decision) error {
+	if w.values.Namespace == "" || w.values.Name == "" {
+		return fmt.Errorf("the Worker %q needs a namespace and a name: set both in its Values", w.key())
+	}
+	decide := func(worker *extensionsv1alpha1.Worker) error {
+		w.annotate(worker, operation)
+		return fill(worker)
+	}
+	return kube.OnConflict(func() error {
+		worker := w.object()
+		if err := workers.Update(ctx, w.client, worker, decide); !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err := decide(worker); err != nil {
+			return err
+		}
+		if err := w.client.Create(ctx, worker); err != nil {
+			return fmt.Errorf("creating %s: %w", kube.Describe(worker), err)
+		}
+		return nil
+	})
+}
+
+func (w *Worker) request(ctx context.Context, operation string) error {
+	return workers.Update(ctx, w.client, w.object(), func(live *extensionsv1alpha1.Worker) error {
+		w.annotate(live, operation)
+		return nil
+	})
+}
+
+func (w *Worker) annotate(worker *extensionsv1alpha1.Worker, operation string) {
+	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerOperation, operation)
+	w.stamp(worker)
+	w.publishedBefore = worker.Status.MachineDeploymentsLastUpdateTime
+}
+
+// stamp gives each request a time of its own, even on a clock that stands still.
+func (w *Worker) stamp(worker *extensionsv1alpha1.Worker) {
+	w.asked = w.clock.Now()
+	if last := requestTime(worker); !w.asked.After(last) && last.Sub(w.asked) < time.Second {
+		w.asked = last.Add(time.Nanosecond)
+	}
+	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerTimestamp, w.asked.UTC().Format(time.RFC3339Nano))
+}
+
+// requestTime is the zero time if the Worker has no valid timestamp.
+func requestTime(worker *extensionsv1alpha1.Worker) time.Time {
+	asked, _ := time.Parse(time.RFC3339Nano, worker.Annotations[v1beta1constants.GardenerTimestamp])
+	return asked
+}

@@ -1,0 +1,108 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+)
+
+// Finalizer keeps a Worker until its machines are deleted or migrated.
+const Finalizer = "extensions.gardener.cloud/worker"
+
+// maxInFlight bounds the operations that work or wait. It is several times the
+// Workers of a full seed, and an idle goroutine costs a few kilobytes.
+const maxInFlight = 1000
+
+// Actuator is what the controllers call. A type that embeds *actuator.Actuator
+// has all of it, and that type documents each method.
+type Actuator interface {
+	Reconcile(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	Delete(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	ForceDelete(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	Migrate(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	Restore(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	SaveState(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+}
+
+// Add registers both controllers for the Workers whose spec.type is workerType.
+// The manager's scheme needs the types of actuator.AddToScheme.
+//
+// If the cluster does not serve the machine API, as that of a self-hosted Shoot
+// may not, nothing watches machine objects until the next start.
+func Add(mgr manager.Manager, workerType string, a Actuator, opts ...Option) error {
+	if workerType == "" || a == nil {
+		return errors.New("adding the Worker controller: pass the provider's type and its actuator")
+	}
+	_, err := mgr.GetRESTMapper().RESTMapping(schema.GroupKind{Group: machinev1alpha1.GroupName, Kind: "Machine"})
+	if err != nil && !meta.IsNoMatchError(err) {
+		return fmt.Errorf("looking for the machine API: %w", err)
+	}
+	machineAPI := err == nil
+	if !machineAPI {
+		mgr.GetLogger().Info("The cluster serves no machine API, so machine objects are not watched")
+	}
+	s := newSettings(workerType, opts)
+	w := watches{settings: s, cached: mgr.GetCache()}
+	if err := addWorkerController(mgr, w, a, machineAPI); err != nil {
+		return fmt.Errorf("adding the Worker controller: %w", err)
+	}
+	if !machineAPI {
+		return nil
+	}
+	if err := addStateController(mgr, w, a); err != nil {
+		return fmt.Errorf("adding the state controller: %w", err)
+	}
+	return nil
+}
+
+func addWorkerController(mgr manager.Manager, w watches, a Actuator, machineAPI bool) error {
+	r := newReconciler(kube.Live(mgr), a, w.settings)
+	b := builder.ControllerManagedBy(mgr).Named("worker").
+		WithOptions(crcontroller.Options{MaxConcurrentReconciles: maxInFlight}).
+		Watches(&extensionsv1alpha1.Worker{}, w.workerRequests(r.running))
+	if machineAPI {
+		b.Watches(&machinev1alpha1.Machine{}, w.manualUpdates())
+	}
+	if w.ignoreAnnotation {
+		b.Watches(&extensionsv1alpha1.Cluster{}, w.clusterChanges())
+	}
+	return b.Complete(r)
+}
+
+// NewReconciler returns the Worker controller's reconciler alone, for a test or a
+// program without a manager. c must be uncached. Each call runs the operation
+// that is due, as if an event had been admitted.
+func NewReconciler(c client.Client, workerType string, a Actuator, opts ...Option) reconcile.Reconciler {
+	return newReconciler(c, a, newSettings(workerType, opts))
+}
+
+// ManagerOptions returns opts with the settings that keep an extension small:
+// the cache drops managed fields, and the manager's client reads Secrets and
+// MachineClasses from the API server, so that it caches none.
+func ManagerOptions(opts manager.Options) manager.Options {
+	if opts.Cache.DefaultTransform == nil {
+		opts.Cache.DefaultTransform = cache.TransformStripManagedFields()
+	}
+	reads := ptr.Deref(opts.Client.Cache, client.CacheOptions{})
+	reads.DisableFor = append(slices.Clip(reads.DisableFor), &corev1.Secret{}, &machinev1alpha1.MachineClass{})
+	opts.Client.Cache = &reads
+	return opts
+}

@@ -1,0 +1,147 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/shoot"
+	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/internal/workers"
+)
+
+// job is one operation with the protocol around it.
+type job struct {
+	*reconciler
+	turn      *turn
+	operation gardencorev1beta1.LastOperationType
+	cluster   *delegate.Cluster
+	// asked is the Worker as it was when the operation was chosen.
+	worker, asked *extensionsv1alpha1.Worker
+}
+
+func (j *job) begin(ctx context.Context) error {
+	if err := j.hold(ctx); err != nil {
+		return err
+	}
+	if err := j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateProcessing, 1, fmt.Sprintf("%s has started", j.operation), nil); err != nil {
+		return err
+	}
+	// The status came first. After a crash in between, either it or the
+	// annotation still says that there is work to do.
+	if workers.Request(j.asked) != v1beta1constants.GardenerOperationReconcile {
+		return nil
+	}
+	return workers.Update(ctx, j.client, j.worker, j.acknowledge)
+}
+
+// hold adds the finalizer. It also notes a pending restore, which the status
+// would no longer show once a Migrate or Delete had begun.
+func (j *job) hold(ctx context.Context) error {
+	pending := j.operation == opRestore && j.worker.Annotations[seal.Annotation] == ""
+	if j.operation == opMigrate || j.operation == opDelete {
+		pending = workers.Unfinished(j.worker, opRestore) && j.worker.Annotations[seal.Annotation] == ""
+	}
+	finalize := j.operation != opMigrate && j.operation != opDelete && !controllerutil.ContainsFinalizer(j.worker, Finalizer)
+	if !pending && !finalize {
+		return nil
+	}
+	return workers.Update(ctx, j.client, j.worker, func(live *extensionsv1alpha1.Worker) error {
+		if finalize {
+			controllerutil.AddFinalizer(live, Finalizer)
+		}
+		if pending {
+			metav1.SetMetaDataAnnotation(&live.ObjectMeta, seal.Annotation, seal.Pending)
+		}
+		return nil
+	})
+}
+
+func (j *job) run(ctx context.Context) (err error) {
+	log := logr.FromContextOrDiscard(ctx).WithValues("operation", j.operation)
+	log.Info("Starting the operation")
+	progress := j.reportProgress(ctx)
+	defer progress.stop()
+	j.turn.report = progress.set
+	ctx, cancel := context.WithTimeout(wait.WithObserver(ctx, j.turn), j.timeout)
+	defer cancel()
+	// A provider's bug should show in the status of the Worker that trips it.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the extension panicked, so see its log: %v", cause)
+			log.Error(err, "The operation panicked", "stack", string(debug.Stack()))
+		}
+	}()
+	return j.method()(ctx, log, j.worker, j.cluster)
+}
+
+func (j *job) method() func(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error {
+	switch {
+	case j.operation == opMigrate:
+		return j.actuator.Migrate
+	case j.operation == opRestore:
+		return j.actuator.Restore
+	case j.operation == opDelete && shoot.ForceDeleted(j.cluster):
+		return j.actuator.ForceDelete
+	case j.operation == opDelete:
+		return j.actuator.Delete
+	default:
+		return j.actuator.Reconcile
+	}
+}
+
+func (j *job) end(ctx context.Context, failure error) error {
+	if failure != nil {
+		description := fmt.Sprintf("%s failed: %v", j.operation, failure)
+		return errors.Join(failure, j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateError, 50, description, failure))
+	}
+	if err := j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateSucceeded, 100, fmt.Sprintf("%s succeeded", j.operation), nil); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	logr.FromContextOrDiscard(ctx).Info("Finished the operation", "operation", j.operation)
+	if j.operation == opCreate || j.operation == opReconcile {
+		return nil
+	}
+	return client.IgnoreNotFound(workers.Update(ctx, j.client, j.worker, func(live *extensionsv1alpha1.Worker) error {
+		if j.operation != opRestore {
+			controllerutil.RemoveFinalizer(live, Finalizer)
+		}
+		if workers.Request(j.asked) == v1beta1constants.GardenerOperationReconcile {
+			return nil // acknowledged at the start
+		}
+		return j.acknowledge(live)
+	}))
+}
+
+// acknowledge removes the annotation, unless it is a newer request by now.
+func (j *job) acknowledge(live *extensionsv1alpha1.Worker) error {
+	if sameRequest(j.asked, live) {
+		delete(live.Annotations, v1beta1constants.GardenerOperation)
+	}
+	return nil
+}
+
+// tidyMigrated lets go of a migrated Worker, and of a request that it cannot serve.
+func (j *job) tidyMigrated(ctx context.Context) error {
+	if !workers.Migrated(j.worker) || workers.Request(j.worker) == v1beta1constants.GardenerOperationWaitForState && j.worker.DeletionTimestamp == nil {
+		return nil
+	}
+	return client.IgnoreNotFound(workers.Update(ctx, j.client, j.worker, func(live *extensionsv1alpha1.Worker) error {
+		controllerutil.RemoveFinalizer(live, Finalizer)
+		if workers.Request(live) != v1beta1constants.GardenerOperationReconcile {
+			return nil
+		}
+		return j.acknowledge(live)
+	}))
+}

@@ -1,0 +1,100 @@
+package controller
+
+import (
+	"context"
+	"maps"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/workers"
+)
+
+// addStateController saves the state one interval after the first change since
+// the last save. A burst of changes thus costs one write for each interval.
+func addStateController(mgr manager.Manager, w watches, a Actuator) error {
+	b := builder.ControllerManagedBy(mgr).Named("worker-state").
+		WithOptions(crcontroller.Options{MaxConcurrentReconciles: w.concurrency}).
+		Watches(&extensionsv1alpha1.Worker{}, w.stateOfWorker())
+	for _, kind := range []client.Object{&machinev1alpha1.MachineDeployment{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.Machine{}} {
+		b.Watches(kind, w.stateOfMachines())
+	}
+	return b.Complete(&stateReconciler{watches: w, live: mgr.GetAPIReader(), actuator: a})
+}
+
+type stateReconciler struct {
+	watches
+	live     client.Reader
+	actuator Actuator
+}
+
+// Reconcile saves one Worker's state.
+func (r *stateReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	worker, err := workers.Find(ctx, r.cached, request.NamespacedName)
+	if worker == nil || !r.serves(worker) {
+		return reconcile.Result{}, err
+	}
+	cluster, err := helper.ReadCluster(ctx, r.live, worker.Namespace)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{}, r.actuator.SaveState(ctx, logr.FromContextOrDiscard(ctx), worker, cluster)
+}
+
+// stateOfWorker catches up on the changes during which nothing could be written.
+func (w watches) stateOfWorker() handler.EventHandler {
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) {
+			if w.serves(e.Object.(*extensionsv1alpha1.Worker)) {
+				q.AddAfter(requestFor(e.Object), w.stateInterval)
+			}
+		},
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+			before, after := e.ObjectOld.(*extensionsv1alpha1.Worker), e.ObjectNew.(*extensionsv1alpha1.Worker)
+			if w.serves(after) && (workers.Request(before) != workers.Request(after) ||
+				workers.Unfinished(before, opRestore) && !workers.Unfinished(after, opRestore) ||
+				before.Status.State != nil && after.Status.State == nil) {
+				q.AddAfter(requestFor(after), w.stateInterval)
+			}
+		},
+	}
+}
+
+func (w watches) stateOfMachines() handler.EventHandler {
+	enqueue := func(ctx context.Context, object client.Object, q queue) {
+		for _, request := range w.workersIn(ctx, object.GetNamespace()) {
+			q.AddAfter(request, w.stateInterval)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
+			if !e.IsInInitialList {
+				enqueue(ctx, e.Object, q)
+			}
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { enqueue(ctx, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			if altersSnapshot(e.ObjectOld, e.ObjectNew) {
+				enqueue(ctx, e.ObjectNew, q)
+			}
+		},
+	}
+}
+
+// altersSnapshot is false for the bulk of events: those of a status alone.
+func altersSnapshot(before, after client.Object) bool {
+	return before.GetGeneration() != after.GetGeneration() ||
+		!before.GetDeletionTimestamp().Equal(after.GetDeletionTimestamp()) ||
+		!maps.Equal(before.GetLabels(), after.GetLabels()) || !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) ||
+		!equality.Semantic.DeepEqual(before.GetOwnerReferences(), after.GetOwnerReferences())
+}

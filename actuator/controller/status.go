@@ -1,0 +1,106 @@
+package controller
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/internal/workers"
+)
+
+const (
+	// progressDelay spares a quick operation any progress write.
+	progressDelay = 2 * time.Second
+	// progressInterval is the least time between two progress writes.
+	progressInterval = 10 * time.Second
+	// maxDescription keeps an error, which is stored twice, within the room that
+	// state.MaxSize leaves.
+	maxDescription = 16 << 10
+)
+
+// setLastOperation records the start of the operation, or how it ended.
+func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.LastOperationState, percent int32, description string, failure error) error {
+	if len(description) > maxDescription {
+		description = strings.ToValidUTF8(description[:maxDescription], "") + "…"
+	}
+	last := j.lastOperation(outcome, percent, description)
+	// The fields are written in full, because progress writes have passed by
+	// j.worker, and a difference from it would miss them.
+	status := map[string]any{"lastOperation": last}
+	switch outcome {
+	case gardencorev1beta1.LastOperationStateSucceeded:
+		status["observedGeneration"], status["lastError"] = j.asked.Generation, nil
+	case gardencorev1beta1.LastOperationStateError:
+		status["observedGeneration"] = j.asked.Generation
+		status["lastError"] = map[string]any{"description": description, "codes": delegate.Codes(failure), "lastUpdateTime": last.LastUpdateTime}
+	}
+	return workers.MergeStatus(ctx, j.client, j.worker, status)
+}
+
+func (j *job) lastOperation(outcome gardencorev1beta1.LastOperationState, percent int32, description string) gardencorev1beta1.LastOperation {
+	return gardencorev1beta1.LastOperation{
+		Type: j.operation, State: outcome, Progress: percent, Description: description, LastUpdateTime: metav1.NewTime(j.clock.Now()),
+	}
+}
+
+// progress writes what an operation is waiting for to its Worker.
+type progress struct {
+	latest chan wait.Status
+	stop   func()
+}
+
+// set never blocks, and replaces a status that has not been written yet.
+func (p progress) set(status wait.Status) {
+	select {
+	case <-p.latest:
+	default:
+	}
+	select {
+	case p.latest <- status:
+	default:
+	}
+}
+
+func (j *job) reportProgress(ctx context.Context) progress {
+	latest, stopped := make(chan wait.Status, 1), make(chan struct{})
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		var written wait.Status
+		for pause := progressDelay; ; pause = progressInterval {
+			select {
+			case <-time.After(pause):
+			case <-stopped:
+				return
+			}
+			for changed := false; !changed; {
+				select {
+				case status := <-latest:
+					changed, written = status != written, status
+				case <-stopped:
+					return
+				}
+			}
+			j.writeProgress(ctx, written)
+		}
+	})
+	// A write in flight is awaited, not cancelled: it could land after the result.
+	return progress{latest: latest, stop: func() { close(stopped); writer.Wait() }}
+}
+
+func (j *job) writeProgress(ctx context.Context, status wait.Status) {
+	percent := int32(1)
+	if status.Total > 0 {
+		percent += 98 * status.Updated / status.Total
+	}
+	last := j.lastOperation(gardencorev1beta1.LastOperationStateProcessing, percent, status.String())
+	if err := workers.MergeStatus(ctx, j.client, j.asked.DeepCopy(), map[string]any{"lastOperation": last}); err != nil && ctx.Err() == nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "Cannot report the progress")
+	}
+}

@@ -1,0 +1,180 @@
+package actuator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/go-logr/logr"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/migrate"
+)
+
+// Delete has MCM delete every VM, without draining its node, and returns when no
+// machine object is left.
+//
+// The VMs of a Worker that is being moved belong to another seed. For such a
+// Worker, Delete only releases what objects are left here, and runs no hook.
+func (a *Actuator) Delete(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	return a.run(ctx, log, worker, cluster, (*operation).delete)
+}
+
+// ForceDelete lets go of a Worker whose cloud may be out of reach. It runs the
+// hook and, if the extension owns the machine state, releases the machine
+// objects. The VMs stay in the cloud.
+func (a *Actuator) ForceDelete(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	return a.run(ctx, log, worker, cluster, (*operation).forceDelete)
+}
+
+func (o *operation) delete(ctx context.Context) error {
+	if err := o.refreshIfExists(ctx); err != nil {
+		return err
+	}
+	// Invariant 2.
+	if seal.Sealed(o.worker) {
+		return o.releaseLeftovers(ctx)
+	}
+	if workers.Migrated(o.worker) {
+		return nil
+	}
+	return inOrder(ctx,
+		o.newDelegate,
+		call(o, "PreDeleteHook", delegate.PreDeleteHook.PreDeleteHook),
+		o.deleteObjects,
+		call(o, "PostDeleteHook", delegate.PostDeleteHook.PostDeleteHook),
+	)
+}
+
+func (o *operation) forceDelete(ctx context.Context) error {
+	return inOrder(ctx,
+		o.refreshIfExists,
+		o.newDelegate,
+		call(o, "ForceDeleteHook", delegate.ForceDeleteHook.ForceDeleteHook),
+		func(ctx context.Context) error {
+			if !o.ownsState() && !seal.Leaving(o.worker) {
+				return nil
+			}
+			_, err := migrate.Abandon(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
+			return err
+		},
+	)
+}
+
+func (o *operation) releaseLeftovers(ctx context.Context) error {
+	if found, err := o.anythingLeft(ctx); !found {
+		return err
+	}
+	return o.release(ctx)
+}
+
+// anythingLeft reports whether there is a machine object, or a trace of one.
+func (o *operation) anythingLeft(ctx context.Context) (bool, error) {
+	live, err := o.readLive(ctx, machines.All)
+	if err != nil || live.Summary() != "" {
+		return err == nil, err
+	}
+	return o.credentialsHeld(ctx)
+}
+
+func (o *operation) deleteObjects(ctx context.Context) error {
+	// A Worker that never had a class may be one whose classes cannot be made.
+	if found, err := o.anythingLeft(ctx); !found {
+		return err
+	}
+	return inOrder(ctx,
+		o.deployClasses,
+		o.renewAllCredentials,
+		o.startMCM,
+		o.awaitMCMInCharge,
+		o.deleteMachines,
+		o.deleteClasses,
+		o.awaitCredentialsReleased,
+	)
+}
+
+func (o *operation) renewAllCredentials(ctx context.Context) error {
+	live, err := o.readLive(ctx, machines.Classes)
+	if err != nil {
+		return err
+	}
+	return renewCredentials(ctx, o.client, o.worker, live.Classes)
+}
+
+// awaitMCMInCharge waits for the finalizers that MCM is about to set. One that
+// reached the credentials after the last class had gone would never be removed,
+// and a restored Machine without one would leave its VM behind.
+func (o *operation) awaitMCMInCharge(ctx context.Context) error {
+	controller, err := mcm.StateOf(ctx, o.client, o.worker.Namespace)
+	if err != nil {
+		return err
+	}
+	return wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (wait.Status, error) {
+		live, err := o.readLive(ctx, machines.Machines|machines.Classes)
+		if err != nil {
+			return wait.Status{}, err
+		}
+		// Restored Machines wait even for an MCM that gardenlet has yet to start.
+		unheld := kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return machines.HasVM(m) && !machines.Held(m) })
+		if len(unheld) > 0 && seal.Replayed(o.worker) && controller != mcm.Absent {
+			return wait.For("machine-controller-manager to take on %s", prose.List(kube.Names(unheld))), nil
+		}
+		if len(live.Classes) == 0 || controller != mcm.Running && !slices.ContainsFunc(live.Classes, machines.Held) {
+			return wait.Status{}, nil
+		}
+		key := machines.Credentials(o.worker)
+		secret, err := machines.ReadSecret(ctx, o.client, key)
+		if secret == nil || secret.DeletionTimestamp != nil || machines.Held(secret) {
+			return wait.Status{}, err
+		}
+		return wait.For("machine-controller-manager to put its finalizer on Secret %s", key), nil
+	})
+}
+
+func (o *operation) deleteMachines(ctx context.Context) error {
+	live, err := o.readLive(ctx, machines.Tree)
+	if err != nil {
+		return err
+	}
+	o.log.Info("Deleting all machines", "machines", len(live.Machines))
+	if err := machines.SkipDrain(ctx, o.client, live.Machines); err != nil {
+		return err
+	}
+	for _, roots := range live.Roots() {
+		if err := kube.Delete(ctx, o.client, roots); err != nil {
+			return err
+		}
+	}
+	return o.awaitGone(ctx, func(seen *machines.Objects) *machines.Objects { return seen })
+}
+
+// deleteClasses comes after the Machines have gone, so that MCM can sweep a VM
+// whose creation was cut off.
+func (o *operation) deleteClasses(ctx context.Context) error {
+	return o.poll(ctx, machines.All, func(live *machines.Objects) (wait.Status, error) {
+		return live.Gone(), cmp.Or(kube.Delete(ctx, o.client, live.Classes), kube.Delete(ctx, o.client, live.Secrets))
+	})
+}
+
+func (o *operation) awaitCredentialsReleased(ctx context.Context) error {
+	return wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (wait.Status, error) {
+		if held, err := o.credentialsHeld(ctx); !held {
+			return wait.Status{}, err
+		}
+		return wait.For("machine-controller-manager to remove its finalizer from Secret %s", machines.Credentials(o.worker)), nil
+	})
+}
+
+func (o *operation) credentialsHeld(ctx context.Context) (bool, error) {
+	secret, err := machines.ReadSecret(ctx, o.client, machines.Credentials(o.worker))
+	return secret != nil && machines.Held(secret), err
+}

@@ -1,0 +1,72 @@
+package actuator
+
+import (
+	"context"
+	"fmt"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/migrate"
+	"github.com/workerkit/workerkit/state"
+)
+
+// Migrate prepares the Worker's departure from this seed. No VM is touched.
+//
+// Under a gardenlet it only runs the hooks. Otherwise it stops MCM, seals a
+// snapshot in status.state and releases the machine objects, as [migrate.Run]
+// describes. With a nil Cluster it cannot tell which is right, and refuses
+// unless [WithOwner] says so.
+func (a *Actuator) Migrate(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	return a.run(ctx, log, worker, cluster, (*operation).migrate)
+}
+
+func (o *operation) migrate(ctx context.Context) error {
+	if err := o.refresh(ctx); err != nil {
+		return err
+	}
+	handOver := o.leaveToGardenlet
+	switch {
+	case seal.Leaving(o.worker):
+		// A release that has begun is finished, whatever the Cluster says by now.
+		handOver = o.release
+	case o.cluster == nil && o.owner == state.OwnerAuto:
+		return fmt.Errorf("cannot tell who saves the machines of %s: create Cluster %s, or pin the owner with actuator.WithOwner",
+			kube.Describe(o.worker), o.worker.Namespace)
+	case o.ownsState():
+		handOver = o.release
+	}
+	return inOrder(ctx,
+		o.newDelegate,
+		call(o, "PreMigrateHook", delegate.PreMigrateHook.PreMigrateHook),
+		handOver,
+		call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook),
+	)
+}
+
+func (o *operation) release(ctx context.Context) error {
+	result, err := migrate.Run(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
+	if result.Saved != nil {
+		o.logOmissions(result.Saved.LeftOut)
+	}
+	return err
+}
+
+// leaveToGardenlet ends the marker's life, and no more. If the state still
+// carries the seal of an earlier move, the marker has to stay: without it, a
+// retry would take this for a release that has begun.
+func (o *operation) leaveToGardenlet(ctx context.Context) error {
+	if !seal.Replayed(o.worker) || seal.OnState(o.worker) {
+		return nil
+	}
+	return seal.Mark(ctx, o.client, o.worker, "")
+}
+
+func (o *operation) logOmissions(omissions []state.Omission) {
+	for _, omission := range omissions {
+		o.log.Info("Left a Machine out", "machine", omission.Machine, "providerID", omission.ProviderID, "because", omission.Reason)
+	}
+}

@@ -1,0 +1,174 @@
+package actuator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/state"
+)
+
+var errNoWorker = errors.New("the Worker is nil: pass the one to act on")
+
+// operation is one call of an Actuator's method.
+type operation struct {
+	*Actuator
+	log      logr.Logger
+	worker   *extensionsv1alpha1.Worker
+	cluster  *delegate.Cluster
+	delegate delegate.WorkerDelegate
+}
+
+// step is a part of an operation.
+type step func(context.Context) error
+
+// run is what all operations have in common.
+func (a *Actuator) run(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster,
+	body func(*operation, context.Context) error,
+) error {
+	if worker == nil {
+		return errNoWorker
+	}
+	ctx = logr.NewContext(ctx, log)
+	return a.coded(body(&operation{Actuator: a, log: log, worker: worker, cluster: cluster}, ctx))
+}
+
+func (a *Actuator) coded(err error) error {
+	if err == nil {
+		return nil
+	}
+	return delegate.WithCodes(err, a.classify(err)...)
+}
+
+func inOrder(ctx context.Context, steps ...step) error {
+	for _, next := range steps {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := next(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refresh is needed because the caller's Worker may come from a cache, and so
+// lack a seal.
+func (o *operation) refresh(ctx context.Context) error {
+	return workers.Refresh(ctx, o.client, o.worker)
+}
+
+// refreshIfExists lets a deletion finish for a Worker that is already gone.
+func (o *operation) refreshIfExists(ctx context.Context) error {
+	return client.IgnoreNotFound(o.refresh(ctx))
+}
+
+func (o *operation) newDelegate(ctx context.Context) (err error) {
+	if o.factory == nil {
+		return errors.New("the actuator has no delegate factory: pass one to New")
+	}
+	if o.delegate, err = o.factory.WorkerDelegate(ctx, o.worker, o.cluster); err != nil {
+		return fmt.Errorf("creating the delegate for %s: %w", kube.Describe(o.worker), err)
+	}
+	if o.delegate == nil {
+		return fmt.Errorf("%w for %s: the factory must return a delegate or an error", delegate.ErrInvalidOutput, kube.Describe(o.worker))
+	}
+	return nil
+}
+
+// call returns the step that calls a method of the delegate, if it has it. An
+// error says which method failed.
+func call[Interface any](o *operation, name string, method func(Interface, context.Context) error) step {
+	return func(ctx context.Context) error {
+		implementation, ok := o.delegate.(Interface)
+		if !ok {
+			return nil
+		}
+		if err := method(implementation, ctx); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	}
+}
+
+func (o *operation) deployClasses(ctx context.Context) error {
+	return call(o, "DeployMachineClasses", delegate.WorkerDelegate.DeployMachineClasses)(ctx)
+}
+
+func (o *operation) ownsState() bool {
+	return o.owner.Resolve(o.cluster) == state.OwnerExtension
+}
+
+// startMCM leaves that to gardenlet, if there is one.
+func (o *operation) startMCM(ctx context.Context) error {
+	if !o.ownsState() {
+		return nil
+	}
+	return mcm.Start(ctx, o.client, o.worker.Namespace)
+}
+
+// judge decides on a wait from the deployments, sets and Machines. It must not
+// change them.
+type judge func(*machines.Objects) (wait.Status, error)
+
+// await waits until the cached objects satisfy the judge.
+func (o *operation) await(ctx context.Context, done judge) error {
+	changed, stop := o.changes.Subscribe(ctx, o.worker.Namespace)
+	defer stop()
+	return wait.Until(ctx, o.timeout, changed, func(ctx context.Context) (wait.Status, error) {
+		seen, err := o.readCached(ctx)
+		if err != nil {
+			return wait.Status{}, err
+		}
+		return done(seen)
+	})
+}
+
+func (o *operation) readCached(ctx context.Context) (*machines.Objects, error) {
+	return machines.Read(ctx, o.cached, o.worker.Namespace, machines.Tree, client.UnsafeDisableDeepCopy)
+}
+
+// awaitGone waits until the objects that pick selects are gone. The server has
+// the last word, because a cache may not have heard of an object yet.
+func (o *operation) awaitGone(ctx context.Context, pick func(*machines.Objects) *machines.Objects) error {
+	gone := func(seen *machines.Objects) (wait.Status, error) {
+		groups, _ := seen.Groups()
+		left := pick(seen)
+		going := kube.ByName(left.Deployments)
+		maps.DeleteFunc(groups, func(name string, _ *machines.Group) bool { return going[name] == nil })
+		return left.Gone(), rollout.FailedDeletions(maps.Values(groups))
+	}
+	if o.changes != nil {
+		if err := o.await(ctx, gone); err != nil {
+			return err
+		}
+	}
+	return o.poll(ctx, machines.Tree, gone)
+}
+
+// poll waits until the server's objects satisfy the judge.
+func (o *operation) poll(ctx context.Context, kinds machines.Kinds, done judge) error {
+	return wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (wait.Status, error) {
+		seen, err := o.readLive(ctx, kinds)
+		if err != nil {
+			return wait.Status{}, err
+		}
+		return done(seen)
+	})
+}
+
+func (o *operation) readLive(ctx context.Context, kinds machines.Kinds) (*machines.Objects, error) {
+	return machines.ReadOwned(ctx, o.client, o.worker, kinds)
+}

@@ -1,0 +1,46 @@
+package actuator
+
+import (
+	"time"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/state"
+)
+
+// Option configures an [Actuator].
+type Option func(*Actuator)
+
+// WithOwner pins who owns the machine state. The default is [state.OwnerAuto].
+func WithOwner(owner state.Owner) Option {
+	return func(a *Actuator) { a.owner = owner }
+}
+
+// WithTimeout bounds each wait. The default is five minutes.
+func WithTimeout(timeout time.Duration) Option {
+	return func(a *Actuator) { a.timeout = timeout }
+}
+
+// WithGardenReader has Restore read the ShootState in the garden cluster if the
+// Worker has no state. Gardenlets before 1.134 leave it there.
+func WithGardenReader(garden client.Reader) Option {
+	return func(a *Actuator) { a.garden = garden }
+}
+
+// WithErrorClassifier adds the codes that classify returns to every error of
+// an operation. [helper.ClassifyByMessage] makes one from patterns.
+func WithErrorClassifier(classify func(error) []gardencorev1beta1.ErrorCode) Option {
+	return func(a *Actuator) {
+		if classify != nil {
+			a.classify = classify
+		}
+	}
+}
+
+// WithClock sets the source of timestamps and ages. Waits use the runtime's
+// timers, which testing/synctest controls.
+func WithClock(c clock.PassiveClock) Option {
+	return func(a *Actuator) { a.clock = c }
+}

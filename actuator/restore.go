@@ -1,0 +1,36 @@
+package actuator
+
+import (
+	"context"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/restore"
+)
+
+// Restore rebuilds the machine objects from the Worker's state, starts MCM and
+// runs Reconcile. No VM is touched by the restore itself, and a refusal comes
+// before MCM starts. [restore.Run] has the details.
+func (a *Actuator) Restore(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	return a.run(ctx, log, worker, cluster, func(o *operation, ctx context.Context) error {
+		return inOrder(ctx, o.restore, o.reconcile)
+	})
+}
+
+// RestoreWithoutReconcile is Restore without its last step. A provider that
+// overrides Reconcile overrides Restore too, to call this and then its own
+// Reconcile.
+func (a *Actuator) RestoreWithoutReconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	return a.run(ctx, log, worker, cluster, (*operation).restore)
+}
+
+func (o *operation) restore(ctx context.Context) error {
+	if err := o.newDelegate(ctx); err != nil {
+		return err
+	}
+	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate, restore.WithTimeout(o.timeout), restore.WithGardenReader(o.garden))
+	o.logOmissions(result.LeftOut)
+	return err
+}
