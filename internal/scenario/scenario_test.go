@@ -1,0 +1,11 @@
+package scenario_test
+
+import (
+	"testing"
+
+	"github.com/workerkit/workerkit/internal/scenario"
+)
+
+func TestScenariosAgainstTheSimulator(t *testing.T) {
+	scenario.Run(t, scenario.NewSimulated(t))
+}
