@@ -10,12 +10,16 @@ import (
 	"os"
 	"testing"
 
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/actuator/controller"
+	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/scenario"
 	"github.com/workerkit/workerkit/test/internal/mcm"
 	"github.com/workerkit/workerkit/test/internal/world"
 )
@@ -44,13 +48,22 @@ func run(m *testing.M) (err error) {
 	log.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
 
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), machinev1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), actuator.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	if realWorld, err = world.Start(context.Background(), scheme); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, realWorld.Stop()) }()
+	for _, seed := range []scenario.Seed{scenario.SeedA, scenario.SeedB} {
+		if err := realWorld.Seed(seed).RunManager(controller.ManagerOptions(manager.Options{}), addProvider); err != nil {
+			return err
+		}
+	}
 	m.Run()
 	return nil
+}
+
+func addProvider(mgr manager.Manager) error {
+	return provider.AddToManager(mgr)
 }
