@@ -74,8 +74,8 @@ linters:
               desc: the packages beneath actuator build on it, not the reverse
         internal:
           list-mode: lax
-          # The scenario suite is test code that two modules share.
-          files: ["${base-path}/internal/**", "!${base-path}/internal/scenario/**", "!$test"]
+          # The scenario suite and the rig are test code that several packages share.
+          files: ["${base-path}/internal/**", "!${base-path}/internal/scenario/**", "!${base-path}/internal/rig/**", "!$test"]
           allow:
             - github.com/workerkit/workerkit/delegate
             - github.com/workerkit/workerkit/helper
@@ -97,6 +97,7 @@ linters:
             - "!$test"
             - "!${base-path}/examples/**"
             - "!${base-path}/internal/scenario/**"
+            - "!${base-path}/internal/rig/**"
             - "!${base-path}/test/**"
           deny:
             - pkg: github.com/workerkit/workerkit/examples
