@@ -60,7 +60,7 @@ func (m *move) check(ctx context.Context) error {
 		return nil
 	case undo, returning:
 		return m.destination.checkCluster("destination")
-	case handedOver:
+	case handedOver, recalled:
 		return errors.Join(m.destination.checkCluster("destination"), m.checkSource(ctx))
 	default:
 		return errors.Join(m.source.checkCluster("source"), m.destination.checkCluster("destination"),

@@ -54,6 +54,8 @@ const (
 	departing stage = iota
 	// handedOver: the destination has its Worker.
 	handedOver
+	// recalled: it has, and a move back to the source has begun.
+	recalled
 	// arrived: the source Worker is gone.
 	arrived
 	// undo: the destination is the source of a move that created no Worker.
@@ -86,6 +88,8 @@ func stageOf(source, destination side) (stage, error) {
 	switch {
 	case destination.worker != nil && to.Hop > from.Hop && to.From == source.id && to.To == "":
 		return handedOver, nil
+	case destination.worker != nil && to.Hop > from.Hop && to.From == source.id && to.To == source.id:
+		return recalled, nil
 	case destination.worker != nil && to.Hop > from.Hop:
 		return 0, errors.New("the destination has the newer state: run the move the other way")
 	case from.To != "" && from.To != destination.id:

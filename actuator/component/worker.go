@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -155,6 +156,11 @@ func (w *Worker) request(ctx context.Context, operation string) error {
 }
 
 func (w *Worker) annotate(worker *extensionsv1alpha1.Worker, operation string) {
+	// The request that Migrate replaces may be the only sign of a pending restore.
+	// Without one, the extension would seal a snapshot of the empty namespace.
+	if operation == v1beta1constants.GardenerOperationMigrate && seal.Sealed(worker) && !seal.OnState(worker) {
+		metav1.SetMetaDataAnnotation(&worker.ObjectMeta, seal.Annotation, seal.Pending)
+	}
 	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerOperation, operation)
 	w.stamp(worker)
 	w.publishedBefore = worker.Status.MachineDeploymentsLastUpdateTime
