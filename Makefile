@@ -4,7 +4,7 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test lint generate
+.PHONY: help unit test fuzz lint generate
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,6 +17,10 @@ test: ## Run all unit tests with the race detector, then test/ on real API serve
 	go test -race -timeout 15m ./...
 	assets="$$(hack/envtest-assets)" && cd test && \
 		KUBEBUILDER_ASSETS="$$assets" go test -timeout 25m -parallel 16 ./...
+
+FUZZTIME ?= 1m
+fuzz: ## Fuzz the state decoder for FUZZTIME
+	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZTIME) ./state
 
 lint: bin/golangci-lint ## Run go vet and golangci-lint on both modules
 	go vet ./...

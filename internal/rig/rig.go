@@ -72,7 +72,8 @@ func Running(t *testing.T, all ...extensionsv1alpha1.WorkerPool) *Rig {
 
 func place(t *testing.T, cloud *actuatortest.Cloud, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) *Rig {
 	r := &Rig{T: t, Seed: actuatortest.NewSeed(), Cloud: cloud, Key: client.ObjectKeyFromObject(worker), Cluster: cluster}
-	r.Client, r.Factory = r.Seed.Client(), provider.NewFactory(r.SDK())
+	r.Client = r.Seed.Client()
+	r.Factory = provider.NewFactory(r.SDK())
 	require.NoError(t, r.Seed.Host(t.Context(), worker.Namespace, cloud))
 	objects, err := actuatortest.Surroundings(worker, cluster)
 	require.NoError(t, err)

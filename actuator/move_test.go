@@ -1,0 +1,126 @@
+package actuator_test
+
+import (
+	"testing"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/actuator/controller"
+	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/state"
+)
+
+func TestA15RestoreEndsWithTheDeploymentsPublished(t *testing.T) {
+	r := rig.Running(t).Moved()
+	require.NoError(t, r.Run((*actuator.Actuator).RestoreWithoutReconcile))
+	assert.Empty(t, r.Worker().Status.MachineDeployments)
+
+	request := reconcile.Request{NamespacedName: r.Key}
+	_, err := controller.NewReconciler(r.Client, provider.Type, actuator.New(r.Client, r.Factory)).Reconcile(t.Context(), request)
+	require.NoError(t, err)
+	worker := r.Worker()
+	assert.True(t, workers.Finished(worker, gardencorev1beta1.LastOperationTypeRestore))
+	assert.Contains(t, worker.Finalizers, controller.Finalizer)
+	assert.Len(t, worker.Status.MachineDeployments, 2)
+}
+
+func TestA19AMoveBackOrOnwardTakesANewSnapshot(t *testing.T) {
+	for _, back := range []bool{true, false} {
+		first := rig.Running(t)
+		second := first.Moved()
+		require.NoError(t, second.Restore())
+		second.Autoscale(5)
+		require.NoError(t, second.Client.Delete(t.Context(), second.Objects().Machines[0]))
+		want, untouched := second.Machines(), second.Untouched()
+
+		third := second.Moved()
+		if back {
+			first.SetState(workers.State(second.Worker()))
+			first.Request("restore")
+			third = first
+		}
+		require.NoError(t, third.Restore())
+		untouched()
+		assert.Equal(t, want, third.Machines())
+	}
+}
+
+func TestInvariant2ReconcileRefusesASealedWorker(t *testing.T) {
+	source := rig.Running(t)
+	stale := source.Worker()
+	destination := source.Moved()
+	waiting := source.Destination(nil)
+	waiting.Request("wait-for-state")
+	for _, r := range []*rig.Rig{source, destination, waiting} {
+		r.Calls()
+		err := actuator.New(r.SDK(), r.Factory).Reconcile(t.Context(), logr.Discard(), stale.DeepCopy(), r.Cluster)
+		assert.ErrorIs(t, err, state.ErrSealed)
+		assert.Empty(t, r.Writes())
+	}
+}
+
+func TestInvariant2DeleteOnlyReleasesASealedWorker(t *testing.T) {
+	source := rig.Running(t)
+	untouched := source.Untouched()
+	source.FailFrom(3, "delete", "Machine")
+	require.Error(t, source.Migrate())
+	destination := source.Destination(workers.State(source.Worker()))
+	destination.FailFrom(1, "create", "MachineDeployment")
+	require.Error(t, destination.Restore())
+
+	for _, r := range []*rig.Rig{source, destination} {
+		r.Around = nil
+		require.NotEmpty(t, r.Machines())
+		require.NoError(t, r.Delete())
+		assert.Empty(t, r.Objects().Summary())
+		assert.Len(t, r.Saved().Machines(), 6)
+	}
+	untouched()
+}
+
+func TestUnderAGardenletMigrateAndThenDeleteTouchNothing(t *testing.T) {
+	r := rig.Running(t)
+	r.UnderGardenlet("v1.155.2")
+	require.NoError(t, r.Migrate())
+	r.SetLastOperation("Migrate", "Succeeded")
+	require.NoError(t, r.Delete())
+	assert.ErrorIs(t, r.Reconcile(), state.ErrSealed)
+	assert.Empty(t, r.Writes())
+}
+
+func TestUnderAGardenletAnOldSealDoesNotStartARelease(t *testing.T) {
+	r := rig.Running(t).Moved()
+	r.UnderGardenlet("v1.155.2")
+	require.NoError(t, r.Restore())
+	require.NoError(t, r.Migrate())
+	require.NoError(t, r.Migrate())
+	assert.Len(t, r.Machines(), 6)
+}
+
+func TestMigrateWithoutAClusterNeedsAPinnedOwner(t *testing.T) {
+	r := rig.Running(t)
+	r.Cluster = nil
+	assert.ErrorContains(t, r.Migrate(), "actuator.WithOwner")
+	assert.Empty(t, r.Writes())
+
+	r.Options = []actuator.Option{actuator.WithOwner(state.OwnerExtension)}
+	require.NoError(t, r.Migrate())
+	assert.Empty(t, r.Machines())
+}
+
+func TestAReleaseThatHasBegunIsFinished(t *testing.T) {
+	r := rig.Running(t)
+	r.FailFrom(2, "delete", "Machine")
+	require.Error(t, r.Migrate())
+	r.Around = nil
+	r.UnderGardenlet("v1.155.2")
+	require.NoError(t, r.Migrate())
+	assert.Empty(t, r.Objects().Summary())
+}
