@@ -9,3 +9,7 @@ import (
 func TestScenariosAgainstTheSimulator(t *testing.T) {
 	scenario.Run(t, scenario.NewSimulated(t))
 }
+
+func TestFaultyMovesAgainstTheSimulator(t *testing.T) {
+	scenario.RunFaults(t, scenario.NewSimulated(t))
+}
