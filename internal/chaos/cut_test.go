@@ -79,6 +79,7 @@ func runCut(t *testing.T, s situation, c cut, back bool) (calls []intercept.Call
 		if call.Writes() && call.Kind == "Deployment" && at.hasMCMPod() && marked(at.worker()) {
 			// The stall has lasted until the restored machines were under MCM again.
 			w.heal()
+			at.settle()
 		}
 		if call.Writes() && call.Kind == "Worker" && p == w.mover {
 			at.save(stale, at.Client)
@@ -112,4 +113,40 @@ func runCut(t *testing.T, s situation, c cut, back bool) (calls []intercept.Call
 	assert.Len(t, since.Created, s.created, "VMs created")
 	assert.Len(t, since.Deleted, s.deleted, "VMs deleted")
 	return calls
+}
+
+// A save that has checked the Worker may stand still for as long as a Migrate takes.
+func TestMigrateOvertakesASave(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 2, newServer)
+		from, to := w.sites[0], w.sites[1]
+		from.autoscale("cpu-z2", 2)
+		from.settle()
+
+		var ledger actuatortest.Ledger
+		w.fate = func(_ *site, call intercept.Call) fate {
+			if call.Writes() {
+				from.autoscale("cpu-z2", 3)
+				from.settle()
+				ledger = w.shoot.Cloud.Ledger()
+				w.fate = func(at *site, call intercept.Call) fate {
+					if at == to && call.Writes() {
+						return failed
+					}
+					return served
+				}
+				require.ErrorIs(t, w.move(from, to), errCut)
+			}
+			return served
+		}
+		from.save(from.worker(), from.Client)
+		require.True(t, sealed(from.worker()))
+
+		w.fate = fair
+		w.restart()
+		require.NoError(t, w.move(from, to))
+		w.requireOnlyIn(to)
+		w.shoot.RequireUntouched(ledger)
+	})
 }

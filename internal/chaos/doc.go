@@ -1,8 +1,9 @@
 // Package chaos has only tests. They break moves in the simulator, and check on
 // every write that the invariants of a move hold and that no VM is lost.
 //
-// The TestCut tests cut a move at each of its API calls. TestRandom interleaves the
-// controllers, stale reads, the autoscaler and faults, over three seeds:
+// The TestCut tests cut a move at each of its API calls; -short samples the cuts.
+// TestRandom interleaves the controllers, stale reads, the autoscaler and faults,
+// over three seeds:
 //
 //	CHAOS_RUNS=10000 go test -run TestRandom -timeout 1h ./internal/chaos
 //	CHAOS_SEED=17 go test -run TestRandom ./internal/chaos

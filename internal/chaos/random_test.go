@@ -111,7 +111,6 @@ func (s *storm) travel(from *site) *site {
 	s.heal()
 	for _, at := range s.sites {
 		at.settle()
-		at.unsettled = 6
 	}
 	if err := s.move(from, to); !neverLeft(err, from, to) {
 		require.NoError(s.t, err)

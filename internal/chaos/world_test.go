@@ -66,8 +66,6 @@ type site struct {
 	extension *process
 	// busy says that the extension is running an operation.
 	busy bool
-	// unsettled counts the rounds for which MCM may still have work.
-	unsettled int
 }
 
 // process is a program that can crash. Once it has, all of its calls fail.
@@ -151,15 +149,9 @@ func (w *world) restart() {
 }
 
 // settleMCM lets MCM do all that it can, so that a mistake costs a VM at once.
+// Other reads give it no turn, so its pod outlasts a process that does not wait for it.
 func (w *world) settleMCM(_ *process, s *site, call intercept.Call) {
-	switch {
-	case call.Writes() && call.Kind == "Deployment":
-		s.unsettled = 6 // outlasts the pod
-	case call.Writes() && call.Kind != "Worker":
-		s.unsettled = max(s.unsettled, 1)
-	}
-	if s.unsettled > 0 {
-		s.unsettled--
+	if call.Writes() && call.Kind != "Worker" || call.Kind == "Pod" {
 		s.settle()
 	}
 }
