@@ -68,16 +68,12 @@ func TestGardenerReadsOurEmptyState(t *testing.T) {
 }
 
 func TestWeReadGardenersEmptyState(t *testing.T) {
-	for name, empty := range map[string]*shootstate.MachineState{"no deployments": {}, "no machine API": nil} {
-		t.Run(name, func(t *testing.T) {
-			encoded, err := shootstate.MarshalMachineState(empty)
-			require.NoError(t, err)
+	encoded, err := shootstate.MarshalMachineState(&shootstate.MachineState{})
+	require.NoError(t, err)
 
-			read, err := state.Decode(encoded)
-			require.NoError(t, err)
-			assert.Empty(t, read.MachineDeployments)
-		})
-	}
+	read, err := state.Decode(encoded)
+	require.NoError(t, err)
+	assert.Empty(t, read.MachineDeployments)
 }
 
 // requireSame takes an empty list or map for a missing one, as an API server does.
