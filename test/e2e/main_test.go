@@ -20,6 +20,7 @@ import (
 	"github.com/workerkit/workerkit/actuator/controller"
 	"github.com/workerkit/workerkit/examples/provider"
 	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/test/internal/extension"
 	"github.com/workerkit/workerkit/test/internal/mcm"
 	"github.com/workerkit/workerkit/test/internal/world"
 )
@@ -33,6 +34,7 @@ var realWorld *world.World
 
 func TestMain(m *testing.M) {
 	mcm.RunIfChild()
+	extension.RunIfChild()
 	if err := run(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

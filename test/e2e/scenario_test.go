@@ -10,3 +10,8 @@ func TestScenarios(t *testing.T) {
 	t.Parallel()
 	scenario.Run(t, realWorld)
 }
+
+func TestFaultyMoves(t *testing.T) {
+	t.Parallel()
+	scenario.RunFaults(t, realWorld)
+}
