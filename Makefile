@@ -4,7 +4,7 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test fuzz lint generate
+.PHONY: help unit test fuzz chaos lint generate
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,6 +21,10 @@ test: ## Run all unit tests with the race detector, then test/ on real API serve
 FUZZTIME ?= 1m
 fuzz: ## Fuzz the state decoder for FUZZTIME
 	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZTIME) ./state
+
+CHAOS_RUNS ?= 10000
+chaos: ## Run CHAOS_RUNS seeded random moves against the simulator
+	CHAOS_RUNS=$(CHAOS_RUNS) go test -v -run TestRandom -timeout 2h ./internal/chaos
 
 lint: bin/golangci-lint ## Run go vet and golangci-lint on both modules
 	go vet ./...
