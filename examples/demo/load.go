@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	_ "embed"
 	"fmt"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/examples/internal/manifest"
+	"github.com/workerkit/workerkit/examples/provider"
 )
 
 //go:embed worker.yaml
@@ -66,7 +66,7 @@ func findWorker(file *manifest.File) (manifest.Document, error) {
 	workers := file.OfKind(extensionsv1alpha1.WorkerResource)
 	switch len(workers) {
 	case 0:
-		return manifest.Document{}, fmt.Errorf("%s holds no Worker, only: %s; get one from a seed with kubectl get worker -n NAMESPACE -o yaml",
+		return manifest.Document{}, fmt.Errorf("%s holds no Worker, only %s; get one from a seed with kubectl get worker -n NAMESPACE -o yaml",
 			file.Name, strings.Join(kindsIn(file), ", "))
 	case 1:
 	default:
@@ -81,7 +81,7 @@ func findWorker(file *manifest.File) (manifest.Document, error) {
 func kindsIn(file *manifest.File) []string {
 	var kinds []string
 	for _, d := range file.Documents {
-		kinds = append(kinds, cmp.Or(d.Kind, "an object without a kind"))
+		kinds = append(kinds, fmt.Sprintf("kind %q", d.Kind))
 	}
 	slices.Sort(kinds)
 	return slices.Compact(kinds)
@@ -101,6 +101,14 @@ func (s *shoot) adopt(worker *extensionsv1alpha1.Worker) {
 	if class := s.worker.Spec.Class; class != nil && *class != extensionsv1alpha1.ExtensionClassShoot {
 		s.notef("ignored: spec.class %q, because the demo's controller serves the class shoot", *class)
 		s.worker.Spec.Class = nil
+	}
+	// Another provider's settings may use a name that the example provider
+	// knows, for something else.
+	for i := range s.worker.Spec.Pools {
+		if pool := &s.worker.Spec.Pools[i]; pool.ProviderConfig != nil && worker.Spec.Type != provider.Type {
+			s.notef("ignored: the providerConfig of pool %s, which only provider %s can read", pool.Name, worker.Spec.Type)
+			pool.ProviderConfig = nil
+		}
 	}
 }
 

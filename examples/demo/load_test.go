@@ -93,7 +93,7 @@ func TestLoadRefuses(t *testing.T) {
 	pool := bareWorker[strings.Index(bareWorker, "  - name"):]
 
 	for name, tc := range map[string]struct{ text, want string }{
-		"no Worker":          {"kind: Shoot\n---\nkind: Secret\n", "in.yaml holds no Worker, only: Secret, Shoot; get one"},
+		"no Worker":          {"kind: Shoot\n---\nkind: Secret\n", `in.yaml holds no Worker, only kind "Secret", kind "Shoot"; get one`},
 		"two Workers":        {bareWorker + "---\n" + edited("name: lab\n", "name: shop\n"), "document 2 (Worker shop)"},
 		"another API":        {edited("extensions.gardener.cloud", "jobs.example.com"), "write extensions.gardener.cloud/v1alpha1"},
 		"no name":            {edited("  name: lab\n", ""), "metadata.name: Required"},
@@ -111,6 +111,7 @@ func TestLoadRefuses(t *testing.T) {
 		"too many zones":     {bareWorker + "    zones: [" + strings.Join(zones, ",") + "]\n", "remove some"},
 		"same zone twice":    {bareWorker + "    zones: [a, a]\n", "zones[1]: Duplicate"},
 		"surge in words":     {bareWorker + "    maxSurge: half\n", "maxSurge: Invalid"},
+		"absurd surge":       {bareWorker + "    maxSurge: 2147483647\n", "maxSurge: Invalid"},
 		"no room to roll":    {bareWorker + "    maxSurge: 0%\n", "no machine can be updated"},
 		"unknown strategy":   {bareWorker + "    updateStrategy: Recreate\n", "AutoRollingUpdate"},
 		"Kubernetes version": {bareWorker + "    kubernetesVersion: latest\n", "kubernetesVersion: Invalid"},

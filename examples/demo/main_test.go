@@ -52,6 +52,7 @@ func TestUsersWorkersRun(t *testing.T) {
 		"in place":           {bareWorker + "    updateStrategy: AutoInPlaceUpdate\n", 1, 2},
 		"manual":             {bareWorker + "    updateStrategy: ManualInPlaceUpdate\n", 1, 2},
 		"free-form version":  {edited(`"7.1"`, "nightly"), 1, 2},
+		"foreign config":     {bareWorker + "    providerConfig: {tags: [a], spot: {price: 3}}\n", 1, 2},
 		"another class":      {bareWorker + "  class: seed\n", 1, 2},
 		"distant secret":     {bareWorker + "  secretRef: {name: keys, namespace: vault}\n", 1, 2},
 		"Cluster with holes": {bareWorker + "---\nkind: Cluster\nmetadata: {name: shoot--team--lab}\n", 1, 2},

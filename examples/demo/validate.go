@@ -19,6 +19,9 @@ const (
 	maxDeployments = 100
 )
 
+// maxRollStep keeps replicas plus surge within the 32 bits that they are added in.
+const maxRollStep = 1_000_000
+
 // statedSizes tells a size that was left out from one that is 0, which the
 // Worker type cannot.
 type statedSizes struct {
@@ -121,8 +124,9 @@ func validateSizes(path *field.Path, pool *extensionsv1alpha1.WorkerPool, stated
 }
 
 func validateCountOrPercent(path *field.Path, value intstr.IntOrString) field.ErrorList {
-	if n, err := intstr.GetScaledValueFromIntOrPercent(&value, 100, true); err != nil || n < 0 {
-		return field.ErrorList{field.Invalid(path, value.String(), "must be a count from 0, without quotes, or a percentage such as 25%")}
+	if n, err := intstr.GetScaledValueFromIntOrPercent(&value, 100, true); err != nil || n < 0 || n > maxRollStep {
+		return field.ErrorList{field.Invalid(path, value.String(),
+			fmt.Sprintf("must be a count from 0 to %d, without quotes, or a percentage such as 25%%", maxRollStep))}
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ metadata:
   name: shop
   namespace: shoot--demo--shop
 spec:
-  type: simulated
+  type: sim
   region: north
   secretRef:
     name: cloudprovider

@@ -38,7 +38,7 @@ func Decode[T any](d Document) (object *T, unknownFields []string, err error) {
 	object = new(T)
 	findings, err := kjson.UnmarshalStrict(d.JSON, object)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", d, explainField(err))
+		return nil, nil, fmt.Errorf("%s: %w", d, explainDecoding[T](d.JSON, err))
 	}
 	for _, finding := range findings {
 		var field kjson.FieldError
@@ -50,8 +50,17 @@ func Decode[T any](d Document) (object *T, unknownFields []string, err error) {
 	return object, unknownFields, nil
 }
 
-// explainField speaks of YAML's types where the decoder speaks of Go's.
-func explainField(err error) error {
+// explainDecoding names the field for which value did not decode into a T.
+func explainDecoding[T any](value []byte, err error) error {
+	path, cause := locate(value, func(v []byte) error { return kjson.UnmarshalCaseSensitivePreserveInts(v, new(T)) })
+	if path == "" || cause == nil {
+		return explainValue(err)
+	}
+	return fmt.Errorf("%s: %w", strings.TrimPrefix(path, "."), explainValue(cause))
+}
+
+// explainValue speaks of YAML's types where the decoder speaks of Go's.
+func explainValue(err error) error {
 	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	if !ok {
 		return fmt.Errorf("%w; correct that value", err)
@@ -71,7 +80,7 @@ func explainField(err error) error {
 	default:
 		remedy = "correct that value"
 	}
-	return fmt.Errorf("%s: unexpected %s; %s", mismatch.Field, mismatch.Value, remedy)
+	return fmt.Errorf("unexpected %s; %s", mismatch.Value, remedy)
 }
 
 type header struct {
@@ -98,7 +107,7 @@ func flatten(d Document) ([]Document, error) {
 
 	var h header
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(d.JSON, &h); err != nil {
-		return nil, fmt.Errorf("%s: %w", d, explainField(err))
+		return nil, fmt.Errorf("%s: %w", d, explainDecoding[header](d.JSON, err))
 	}
 	d.APIVersion, d.Kind = cmp.Or(h.APIVersion, d.APIVersion), cmp.Or(h.Kind, d.Kind)
 	d.Namespace, d.Name = h.Metadata.Namespace, h.Metadata.Name

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/workerkit/workerkit/examples/internal/manifest"
 )
@@ -100,6 +101,8 @@ func TestErrorsNameThePlaceAndTheRemedy(t *testing.T) {
 		"empty List":         {"kind: List\nitems: []\n", "check the namespace"},
 		"kubectl's table":    {"NAME TYPE\nw    sim\n", "document 1 is plain text.*-o yaml"},
 		"tab":                {pearYAML + "---\na:\n\tb: c\n", "in.yaml, document 2: .*line 7.*spaces"},
+		"Markdown":           {"```yaml\n" + pearYAML + "```\n", "remove the Markdown fence"},
+		"no-break space":     {"a:\u00a0b\nc: d\n", "no-break spaces"},
 		"missing separator":  {pearYAML + pearYAML, `document 1: line 5: .*"apiVersion".*---`},
 		"truncated JSON":     {pearJSON + appleJSON[:30], "document 2: the JSON breaks off"},
 		"broken JSON":        {pearJSON + "\n\n{\n\"a\" 1}", "document 2: line 4: .*correct the JSON"},
@@ -139,9 +142,10 @@ func TestRead(t *testing.T) {
 
 func TestDecode(t *testing.T) {
 	type crate struct {
-		Size  int32    `json:"size"`
-		Label string   `json:"label"`
-		Zones []string `json:"zones"`
+		Size  int32               `json:"size"`
+		Label string              `json:"label"`
+		Zones []string            `json:"zones"`
+		Loads []resource.Quantity `json:"loads"`
 	}
 	decode := func(text string) (*crate, []string, error) {
 		return manifest.Decode[crate](manifest.Document{Origin: "in.json", JSON: []byte(text)})
@@ -153,11 +157,13 @@ func TestDecode(t *testing.T) {
 	assert.Equal(t, []string{"Label"}, unknown)
 
 	for text, want := range map[string]string{
-		`{"size":"3"}`:         "in.json: size: unexpected string; write a whole number",
-		`{"size":99999999999}`: "fits in 32 bits",
-		`{"label":15.4}`:       "label: unexpected number; write it as a string",
-		`{"zones":"east"}`:     "write it as a list",
-		`{"size":1,"size":2}`:  `duplicate field "size"`,
+		`{"size":"3"}`:           "in.json: size: unexpected string; write a whole number",
+		`{"size":99999999999}`:   "fits in 32 bits",
+		`{"label":15.4}`:         "label: unexpected number; write it as a string",
+		`{"loads":["1","lots"]}`: "loads[1]: quantities must match",
+		`{"zones":{"a":"b"}}`:    "zones: unexpected object",
+		`{"zones":"east"}`:       "write it as a list",
+		`{"size":1,"size":2}`:    `duplicate field "size"`,
 	} {
 		_, _, err := decode(text)
 		assert.ErrorContains(t, err, want)

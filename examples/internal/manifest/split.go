@@ -65,7 +65,7 @@ func splitYAML(text []byte) ([]json.RawMessage, error) {
 			return values, nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", len(values)+1, explainYAML(err))
+			return nil, fmt.Errorf("document %d: %w", len(values)+1, explainYAML(text, err))
 		}
 		values = append(values, value)
 	}
@@ -88,9 +88,17 @@ func nextYAML(decoder *yamlstream.Decoder) (json.RawMessage, error) {
 	return yaml.YAMLToJSON(text)
 }
 
-func explainYAML(err error) error {
+func explainYAML(text []byte, err error) error {
 	if repeated, ok := errors.AsType[*yamlstream.TypeError](err); ok {
 		return fmt.Errorf("%s; remove one of them, or put a line with --- between two objects", repeated.Errors[0])
 	}
-	return fmt.Errorf("%w; correct the YAML there, and indent with spaces only", err)
+	// Text that was copied from a web page brings what the parser cannot name.
+	switch {
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		return fmt.Errorf("%w; remove the Markdown fence (```) around it", err)
+	case bytes.ContainsRune(text, '\u00a0'):
+		return fmt.Errorf("%w; correct the YAML there, and replace the file's no-break spaces (U+00A0) with plain ones", err)
+	default:
+		return fmt.Errorf("%w; correct the YAML there, and indent with spaces only", err)
+	}
 }
