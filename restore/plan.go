@@ -24,6 +24,8 @@ type plan struct {
 	goal     rollout.Goal
 	machines []*machinev1alpha1.Machine
 	sets     []*machinev1alpha1.MachineSet
+	// rolling are the sets that share their deployment with another.
+	rolling []*machinev1alpha1.MachineSet
 	// oldClasses maps the classes of an unfinished roll to their successors.
 	oldClasses map[string]string
 	leftOut    []state.Omission
@@ -82,7 +84,9 @@ func (p *plan) add(wanted delegate.MachineDeployment, saved *state.Deployment) {
 	}
 	for _, set := range kube.Pointers(saved.MachineSets) {
 		set.Namespace = p.goal.Worker.Namespace
-		p.sets = append(p.sets, set)
+		if p.sets = append(p.sets, set); len(saved.MachineSets) > 1 && set.Spec.Replicas > 0 {
+			p.rolling = append(p.rolling, set)
+		}
 		needs(set.Spec.Template.Spec.Class.Name)
 	}
 	for _, machine := range kube.Pointers(saved.Machines) {

@@ -9,7 +9,9 @@ import (
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -122,7 +124,22 @@ func (r *restoration) resumeDeletions(ctx context.Context, p *plan, live *machin
 }
 
 func (r *restoration) createSets(ctx context.Context, p *plan, live *machines.Objects) error {
-	return create(ctx, r, p.sets, live.Sets)
+	if err := create(ctx, r, p.sets, live.Sets); err != nil {
+		return err
+	}
+	// MCM takes the room for a surge from the sets' status. Left at 0, the sets
+	// of an unfinished roll would get a second surge on top of the first.
+	return parallel.Each(ctx, p.rolling, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
+		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"replicas":%d}}`, set.Spec.Replicas))
+		err := r.client.Status().Patch(ctx, set.DeepCopy(), patch)
+		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+			// Surplus VMs for a while are better than a move that cannot finish.
+			logr.FromContextOrDiscard(ctx).Info("The roll may exceed its surge, because the set's status cannot be written", "set", set.Name, "cause", err.Error())
+		} else if err != nil {
+			return fmt.Errorf("restoring the status of %s: %w", kube.Describe(set), err)
+		}
+		return nil
+	})
 }
 
 // deployClasses also stands in for the classes of an unfinished roll, which no

@@ -76,7 +76,8 @@ func (v *view) runDeployment(f family) []action {
 		}
 	}
 	if f.current == nil {
-		return []action{v.create(f.newSet())}
+		set := f.newSet()
+		return []action{inTurn(v.create(set), editStatus(v.MCM, set, func(s *machinev1alpha1.MachineSet) { s.Status.ObservedGeneration = s.Generation }))}
 	}
 	if !sameSettings(f.current.Spec.Template.Spec, f.Spec.Template.Spec) || f.current.Spec.AutoPreserveFailedMachineMax != f.Spec.AutoPreserveFailedMachineMax {
 		return []action{edit(v.MCM, f.current, func(s *machinev1alpha1.MachineSet) {
@@ -145,7 +146,16 @@ func (v *view) roll(f family) action {
 	if have > want {
 		return v.resize(f.current, want-have)
 	}
-	if grow := min(want-have, want+surge-total); grow > 0 {
+	// MCM takes the surge from the sets' status, which a restored set lacks at first.
+	var counted int32
+	for _, set := range f.all {
+		if set.Status.ObservedGeneration == 0 {
+			counted += set.Status.Replicas
+		} else {
+			counted += set.Spec.Replicas
+		}
+	}
+	if grow := min(want-have, want+surge-counted); grow > 0 {
 		return v.resize(f.current, grow)
 	}
 	// Old machines may go as long as enough are left besides the new that do not serve yet.
@@ -203,8 +213,13 @@ func (v *view) transfer(machine *machinev1alpha1.Machine, from, to *machinev1alp
 		m.OwnerReferences, m.Labels = ownedBy(to), labels.Merge(m.Labels, to.Spec.Template.Labels)
 		delete(m.Labels, machinev1alpha1.LabelKeyNodeSelectedForUpdate)
 	})
+	return inTurn(move, v.resize(to, 1), v.resize(from, -1), v.setInPlaceReason(machine, machinev1alpha1.UpdateSuccessful))
+}
+
+// inTurn makes one action of several.
+func inTurn(actions ...action) action {
 	return func(ctx context.Context) error {
-		for _, act := range []action{move, v.resize(to, 1), v.resize(from, -1), v.setInPlaceReason(machine, machinev1alpha1.UpdateSuccessful)} {
+		for _, act := range actions {
 			if err := act(ctx); err != nil {
 				return err
 			}
