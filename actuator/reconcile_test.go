@@ -45,10 +45,7 @@ import (
 	"github.com/workerkit/workerkit/internal/rig"
 )
 
-type (
-	pool       = extensionsv1alpha1.WorkerPool
-	deployment = machinev1alpha1.MachineDeployment
-)
+type pool = extensionsv1alpha1.WorkerPool
 
 var quota = []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorInfraQuotaExceeded}
 

@@ -18,7 +18,7 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// AbandonAnnotation, on a Worker, lists the saved deployments that Restore may
+// AbandonAnnotation on a Worker lists the saved deployments that Restore may
 // leave out although they have machines: names separated by commas, or "*".
 // MCM then deletes their VMs, without a drain.
 const AbandonAnnotation = "workerkit.github.io/abandon-deployments"

@@ -11,8 +11,8 @@ import (
 	"io"
 	"maps"
 	"os"
-	"slices"
 	goruntime "runtime"
+	"slices"
 	"strings"
 	"testing"
 

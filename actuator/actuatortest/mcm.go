@@ -3,6 +3,7 @@ package actuatortest
 import (
 	"context"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -170,7 +171,7 @@ func podSpec() corev1.PodSpec {
 type view struct {
 	*MCM
 	*machines.Objects
-	classes map[string]*machinev1alpha1.MachineClass
+	usable  sets.Set[string]
 	secrets []*corev1.Secret
 	// members has the Machines of each set, by its name.
 	members map[string][]*machinev1alpha1.Machine
@@ -178,11 +179,11 @@ type view struct {
 }
 
 func (m *MCM) observe(ctx context.Context) (*view, error) {
-	objects, err := machines.Read(ctx, m.client, m.namespace, machines.Tree|machines.Classes)
+	objects, err := machines.Read(ctx, m.client, m.namespace, machines.Tree|machines.Classes, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return nil, err
 	}
-	v := &view{MCM: m, Objects: objects, classes: kube.ByName(objects.Classes), members: map[string][]*machinev1alpha1.Machine{}, vms: m.cloud.VMs()}
+	v := &view{MCM: m, Objects: objects, members: map[string][]*machinev1alpha1.Machine{}, vms: m.cloud.VMs()}
 	for _, machine := range objects.Machines {
 		set := machines.Owner(machine, "MachineSet")
 		v.members[set] = append(v.members[set], machine)
@@ -192,11 +193,12 @@ func (m *MCM) observe(ctx context.Context) (*view, error) {
 	}
 	for _, namespace := range sets.List(m.secretNamespaces) {
 		var list corev1.SecretList
-		if err := m.client.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+		if err := m.client.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 			return nil, err
 		}
 		v.secrets = append(v.secrets, kube.Pointers(list.Items)...)
 	}
+	v.usable = v.usableClasses()
 	return v, nil
 }
 
@@ -211,16 +213,22 @@ func (m *MCM) delete(object client.Object) action {
 // edit returns the action that changes an object, if and when it is chosen.
 func edit[T client.Object](m *MCM, object T, change func(T)) action {
 	return func(ctx context.Context) error {
-		change(object)
+		change(own(object))
 		return m.client.Update(ctx, object)
 	}
 }
 
 func editStatus[T client.Object](m *MCM, object T, change func(T)) action {
 	return func(ctx context.Context) error {
-		change(object)
+		change(own(object))
 		return m.client.Status().Update(ctx, object)
 	}
+}
+
+// own parts an object from the maps and slices that it shares with the store.
+func own[T client.Object](object T) T {
+	reflect.ValueOf(object).Elem().Set(reflect.ValueOf(object.DeepCopyObject()).Elem())
+	return object
 }
 
 func (m *MCM) hold(object client.Object, finalizer string) action {

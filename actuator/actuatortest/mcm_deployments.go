@@ -47,9 +47,9 @@ func (v *view) familyOf(d *machinev1alpha1.MachineDeployment) family {
 // templateHash covers what rolls. It is the simulator's own reading of MCM, so
 // that it can catch a mistake in the SDK's.
 func templateHash(t machinev1alpha1.MachineTemplateSpec) string {
-	own := maps.Clone(t.Labels)
-	delete(own, machinev1alpha1.DefaultMachineDeploymentUniqueLabelKey)
-	sum := sha256.Sum256(fmt.Append(nil, own, t.Annotations, t.Spec.Class.Name, t.Spec.Class.APIGroup, t.Spec.ProviderID))
+	given := maps.Clone(t.Labels)
+	delete(given, machinev1alpha1.DefaultMachineDeploymentUniqueLabelKey)
+	sum := sha256.Sum256(fmt.Append(nil, given, t.Annotations, t.Spec.Class.Name, t.Spec.Class.APIGroup, t.Spec.ProviderID))
 	return hex.EncodeToString(sum[:])[:5]
 }
 
@@ -120,7 +120,7 @@ func (f family) pace() (surge, unavailable int32) {
 	if s == 0 && u == 0 {
 		u = 1
 	}
-	return int32(s), int32(u)
+	return int32(min(s, int(f.Spec.Replicas))), int32(min(u, int(f.Spec.Replicas)))
 }
 
 func replicasOf(all []*machinev1alpha1.MachineSet) (sum int32) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,7 +16,7 @@ import (
 
 // sweep deletes the VMs that have no Machine, or whose settled Machine has another.
 func (v *view) sweep() []action {
-	if !slices.ContainsFunc(v.Classes, func(class *machinev1alpha1.MachineClass) bool { return v.usable(class.Name) }) {
+	if len(v.usable) == 0 {
 		return nil
 	}
 	known := kube.ByName(v.Machines)
@@ -32,16 +31,18 @@ func (v *view) sweep() []action {
 	return actions
 }
 
-// usable reports whether a class and its secrets exist.
-func (v *view) usable(class string) bool {
-	if v.classes[class] == nil {
-		return false
-	}
-	missing := machines.SecretsOf([]*machinev1alpha1.MachineClass{v.classes[class]})
+// usableClasses returns those whose secrets exist.
+func (v *view) usableClasses() sets.Set[string] {
+	existing, usable := sets.New[client.ObjectKey](), sets.New[string]()
 	for _, secret := range v.secrets {
-		missing.Delete(client.ObjectKeyFromObject(secret))
+		existing.Insert(client.ObjectKeyFromObject(secret))
 	}
-	return len(missing) == 0
+	for i, class := range v.Classes {
+		if existing.IsSuperset(machines.SecretsOf(v.Classes[i : i+1])) {
+			usable.Insert(class.Name)
+		}
+	}
+	return usable
 }
 
 func (v *view) holdSecrets() (actions []action) {
@@ -76,17 +77,14 @@ func (v *view) runMachines() (actions []action) {
 	for _, vm := range v.vms {
 		vms[vm.ID], vms[vm.Machine] = vm, vm
 	}
-	usable := map[string]bool{}
-	for name := range v.classes {
-		usable[name] = v.usable(name)
-	}
+
 	for _, machine := range v.Machines {
 		vm, held := vms[cmp.Or(machine.Spec.ProviderID, machine.Name)], machines.Held(machine)
 		var next action
 		switch {
 		case !held && !deleted(machine):
 			next = v.hold(machine, machines.Finalizer)
-		case !held || !usable[machine.Spec.Class.Name]:
+		case !held || !v.usable.Has(machine.Spec.Class.Name):
 		case deleted(machine):
 			next = v.terminate(machine, vm)
 		case machine.Spec.ProviderID == "":

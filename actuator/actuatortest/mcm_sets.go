@@ -2,10 +2,13 @@ package actuatortest
 
 import (
 	"context"
+	"maps"
+	"reflect"
+	"slices"
 	"time"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -82,7 +85,11 @@ func (v *view) deleteAll(objects []client.Object) (actions []action) {
 
 // sameSettings compares what reaches a Machine without a roll.
 func sameSettings(a, b machinev1alpha1.MachineSpec) bool {
-	return equality.Semantic.DeepEqual(a.NodeTemplateSpec, b.NodeTemplateSpec) && equality.Semantic.DeepEqual(a.MachineConfiguration, b.MachineConfiguration)
+	// Field by field, because this runs for each Machine in each round.
+	x, y := a.NodeTemplateSpec, b.NodeTemplateSpec
+	return maps.Equal(x.Labels, y.Labels) && maps.Equal(x.Annotations, y.Annotations) &&
+		slices.EqualFunc(x.Spec.Taints, y.Spec.Taints, func(s, t corev1.Taint) bool { return s.MatchTaint(&t) && s.Value == t.Value }) &&
+		reflect.DeepEqual(a.MachineConfiguration, b.MachineConfiguration)
 }
 
 func copySettings(to *machinev1alpha1.MachineSpec, from machinev1alpha1.MachineSpec) {

@@ -3,6 +3,7 @@ package actuatortest
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -39,12 +41,21 @@ var withStatus = []client.Object{
 type store struct {
 	clienttesting.ObjectTracker
 	scheme *runtime.Scheme
+	// shelves hold each object once more, by resource and namespace and in the
+	// order of their names. A shelved object is replaced, and never changed.
+	shelves map[shelf][]client.Object
 	// changed is told of every write.
 	changed func(schema.GroupVersionResource, watch.Event)
 }
 
+type shelf struct {
+	resource  schema.GroupVersionResource
+	namespace string
+}
+
 func newStore(scheme *runtime.Scheme, changed func(schema.GroupVersionResource, watch.Event)) *store {
-	return &store{clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder()), scheme, changed}
+	tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
+	return &store{ObjectTracker: tracker, scheme: scheme, shelves: map[shelf][]client.Object{}, changed: changed}
 }
 
 func (s *store) Create(gvr schema.GroupVersionResource, object runtime.Object, namespace string, opts ...metav1.CreateOptions) error {
@@ -84,6 +95,11 @@ func (s *store) Patch(gvr schema.GroupVersionResource, object runtime.Object, na
 	return s.Update(gvr, object, namespace)
 }
 
+// Apply is refused, because it would pass the store by.
+func (s *store) Apply(gvr schema.GroupVersionResource, _ runtime.Object, _ string, _ ...metav1.PatchOptions) error {
+	return fmt.Errorf("the seed in memory has no server-side apply: create or patch the %s", gvr.Resource)
+}
+
 func (s *store) Delete(gvr schema.GroupVersionResource, namespace, name string, opts ...metav1.DeleteOptions) error {
 	old, err := s.Get(gvr, namespace, name)
 	if err != nil {
@@ -93,10 +109,22 @@ func (s *store) Delete(gvr schema.GroupVersionResource, namespace, name string, 
 }
 
 func (s *store) publish(gvr schema.GroupVersionResource, kind watch.EventType, object runtime.Object, err error) error {
-	if err == nil {
-		s.changed(gvr, watch.Event{Type: kind, Object: object})
+	if err != nil {
+		return err
 	}
-	return err
+	kept := object.DeepCopyObject().(client.Object)
+	kept.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	at := shelf{gvr, kept.GetNamespace()}
+	switch i, _ := slices.BinarySearchFunc(s.shelves[at], kept.GetName(), func(o client.Object, name string) int { return cmp.Compare(o.GetName(), name) }); kind {
+	case watch.Added:
+		s.shelves[at] = slices.Insert(s.shelves[at], i, kept)
+	case watch.Deleted:
+		s.shelves[at] = slices.Delete(s.shelves[at], i, i+1)
+	default:
+		s.shelves[at][i] = kept
+	}
+	s.changed(gvr, watch.Event{Type: kind, Object: kept})
+	return nil
 }
 
 func fieldOf(object runtime.Object, name string) reflect.Value {
@@ -137,24 +165,22 @@ func (s *store) quickReads() interceptor.Funcs {
 			return err
 		},
 		List: func(ctx context.Context, c client.WithWatch, into client.ObjectList, opts ...client.ListOption) error {
-			gvr, gvk, typed := s.resourceOf(into)
+			gvr, _, typed := s.resourceOf(into)
 			options := new(client.ListOptions).ApplyOptions(opts)
-			if !typed || options.FieldSelector != nil {
+			if !typed || options.FieldSelector != nil || options.Namespace == "" {
 				return c.List(ctx, into, opts...)
 			}
-			list, err := s.List(gvr, gvk, options.Namespace)
-			if err != nil {
-				return err
+			var items []runtime.Object
+			for _, item := range s.shelves[shelf{gvr, options.Namespace}] {
+				switch {
+				case options.LabelSelector != nil && !options.LabelSelector.Matches(labels.Set(item.GetLabels())):
+				case ptr.Deref(options.UnsafeDisableDeepCopy, false):
+					items = append(items, item)
+				default:
+					items = append(items, item.DeepCopyObject())
+				}
 			}
-			items, err := meta.ExtractList(list)
-			items = slices.DeleteFunc(items, func(item runtime.Object) bool {
-				item.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-				return options.LabelSelector != nil && !options.LabelSelector.Matches(labels.Set(item.(client.Object).GetLabels()))
-			})
-			slices.SortFunc(items, func(a, b runtime.Object) int {
-				return cmp.Compare(a.(client.Object).GetName(), b.(client.Object).GetName())
-			})
-			return cmp.Or(err, meta.SetList(into, items))
+			return meta.SetList(into, items)
 		},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -19,8 +20,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -29,6 +33,7 @@ import (
 	"github.com/workerkit/workerkit/actuator/controller"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
 	"github.com/workerkit/workerkit/internal/scenario"
@@ -366,6 +371,35 @@ func TestA6ABurstOfChangesCausesFewStateWrites(t *testing.T) {
 		pass(5 * time.Second)
 		assert.Equal(t, r.Machines(), rig.IDs(r.Saved().Machines()))
 		assert.LessOrEqual(t, len(versions()), 5, "one for each 5 s")
+	})
+}
+
+// withoutMachineAPI is the manager of a self-hosted Shoot that has none.
+type withoutMachineAPI struct{ manager.Manager }
+
+func (withoutMachineAPI) GetRESTMapper() meta.RESTMapper { return meta.NewDefaultRESTMapper(nil) }
+
+func (m withoutMachineAPI) GetCache() cache.Cache { return noMachineInformers{m.Manager.GetCache()} }
+
+type noMachineInformers struct{ cache.Cache }
+
+func (c noMachineInformers) GetInformer(ctx context.Context, object client.Object, opts ...cache.InformerGetOption) (cache.Informer, error) {
+	if kind := kube.Kind(object); strings.HasPrefix(kind, "Machine") {
+		return nil, &meta.NoKindMatchError{GroupKind: schema.GroupKind{Kind: kind}}
+	}
+	return c.Cache.GetInformer(ctx, object, opts...)
+}
+
+func TestTheControllerStartsWithoutTheMachineAPI(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t)
+		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = nil })
+		mgr, err := r.Seed.NewManager()
+		require.NoError(t, err)
+		require.NoError(t, provider.AddToManager(withoutMachineAPI{mgr}))
+		scenario.Start(t, mgr)
+		pass(time.Second)
+		requireLast(r, "Create/Succeeded")
 	})
 }
 

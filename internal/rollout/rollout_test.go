@@ -106,9 +106,9 @@ func (s settled) addMachine(name, class string) *machinev1alpha1.Machine {
 	return machine
 }
 
-func (s settled) fail(name, cause string, operation machinev1alpha1.MachineOperationType) {
+func (s settled) fail(name, cause string) {
 	s.seen.Status.FailedMachines = append(s.seen.Status.FailedMachines, &machinev1alpha1.MachineSummary{
-		Name: name, LastOperation: machinev1alpha1.LastOperation{Type: operation, State: machinev1alpha1.MachineStateFailed, Description: cause},
+		Name: name, LastOperation: machinev1alpha1.LastOperation{Type: "Create", State: machinev1alpha1.MachineStateFailed, Description: cause},
 	})
 }
 
@@ -145,17 +145,17 @@ func TestReady(t *testing.T) {
 		"replica failure":                 {change: condition("ReplicaFailure", "Unknown"), pending: "ReplicaFailure is Unknown"},
 		"manual: a candidate may stay":    {change: manual(machinev1alpha1.CandidateForUpdate)},
 		"manual: a picked one may not":    {change: manual(machinev1alpha1.SelectedForUpdate), pending: "being updated in place"},
-		"B17: it has recovered":           {change: func(s settled) { s.fail("m", "quota", "Create") }},
-		"B17: it was replaced":            {change: func(s settled) { s.fail("gone", "quota", "Create") }},
+		"B17: it has recovered":           {change: func(s settled) { s.fail("m", "quota") }},
+		"B17: it was replaced":            {change: func(s settled) { s.fail("gone", "quota") }},
 		"failures are grouped by cause": {change: func(s settled) {
 			for name, cause := range map[string]string{"a": "quota", "b": "sold out", "c": "quota"} {
 				s.addMachine(name, "new")
-				s.fail(name, cause, "Create")
+				s.fail(name, cause)
 			}
 		}, failure: "3 machines failed: a, c: quota; b: sold out"},
 		"the new class is the remedy": {change: func(s settled) {
 			s.addMachine("o", "old")
-			s.fail("o", "bad image", "Create")
+			s.fail("o", "bad image")
 		}, pending: "1 old machine left"},
 	} {
 		s := newSettled()
