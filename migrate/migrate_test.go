@@ -50,6 +50,7 @@ func TestRunSealsReleasesAndReports(t *testing.T) {
 	assert.Equal(t, []string{"Machine", "Machine", "Machine", "MachineSet", "MachineDeployment", "MachineClass", "Secret"}, kinds)
 	assert.Empty(t, r.Objects().Summary())
 	assert.Empty(t, r.Credentials().Finalizers)
+	assert.NotEmpty(t, r.Credentials().Data)
 	assert.Equal(t, mcm.Stopped, r.MCM(), "the Deployment stays, so that the move can be undone")
 }
 

@@ -156,9 +156,10 @@ func (w *Worker) request(ctx context.Context, operation string) error {
 }
 
 func (w *Worker) annotate(worker *extensionsv1alpha1.Worker, operation string) {
-	// The request that Migrate replaces may be the only sign of a pending restore.
-	// Without one, the extension would seal a snapshot of the empty namespace.
-	if operation == v1beta1constants.GardenerOperationMigrate && seal.Sealed(worker) && !seal.OnState(worker) {
+	// The request that this one replaces may be the only sign of a pending restore.
+	// Without one, the extension would take the empty namespace for the truth.
+	replaces := operation == v1beta1constants.GardenerOperationMigrate || operation == v1beta1constants.GardenerOperationReconcile
+	if replaces && seal.Sealed(worker) && !seal.OnState(worker) {
 		metav1.SetMetaDataAnnotation(&worker.ObjectMeta, seal.Annotation, seal.Pending)
 	}
 	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerOperation, operation)

@@ -167,6 +167,18 @@ func TestRestoreReplacesOnlyStaleState(t *testing.T) {
 	}
 }
 
+func TestDeployAfterAnInterruptedRestoreSweepsNothing(t *testing.T) {
+	source := rig.Running(t)
+	untouched := source.Untouched()
+	require.NoError(t, source.Migrate())
+	r := source.Destination(nil)
+	r.Request("wait-for-state")
+	require.NoError(t, component.New(r.Client, shootValues()).Deploy(t.Context()))
+	serve(r)
+	untouched()
+	assert.Contains(t, r.Worker().Status.LastError.Description, "is being moved")
+}
+
 func TestRestoreBringsReferencedResources(t *testing.T) {
 	r := rig.New(t)
 	ref := autoscalingv1.CrossVersionObjectReference{APIVersion: "v1", Kind: "ConfigMap", Name: "extra"}
