@@ -7,8 +7,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
+	"testing"
 
 	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -52,6 +56,34 @@ func startSeed(name string, files apiserver.Files, scheme *runtime.Scheme) (*See
 // RunManager runs a manager with the controllers that add gives it, until the
 // world stops. The manager opens no port. Call it from TestMain.
 func (s *Seed) RunManager(options manager.Options, add func(manager.Manager) error) error {
+	mgr, err := s.newManager(options, add)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopManagers = append(s.stopManagers, cancel)
+	s.managers.Go(func() error { return mgr.Start(ctx) })
+	return nil
+}
+
+// StartManager is RunManager for one test. The manager runs until the test ends
+// or calls stop, which returns when its controllers have ended.
+func (s *Seed) StartManager(t *testing.T, options manager.Options, add func(manager.Manager) error) (stop func()) {
+	t.Helper()
+	mgr, err := s.newManager(options, add)
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error, 1)
+	go func() { ended <- mgr.Start(ctx) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		assert.NoError(t, <-ended)
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+func (s *Seed) newManager(options manager.Options, add func(manager.Manager) error) (manager.Manager, error) {
 	options.Scheme = s.Client.Scheme()
 	options.Logger = logr.FromSlogHandler(slog.NewTextHandler(s.log, nil))
 	options.Metrics = metricsserver.Options{BindAddress: "0"}
@@ -61,15 +93,12 @@ func (s *Seed) RunManager(options manager.Options, add func(manager.Manager) err
 
 	mgr, err := manager.New(s.Admin().Config, options)
 	if err != nil {
-		return fmt.Errorf("creating a manager for %s: %w", s.name, err)
+		return nil, fmt.Errorf("creating a manager for %s: %w", s.name, err)
 	}
 	if err := add(mgr); err != nil {
-		return fmt.Errorf("adding controllers to %s: %w", s.name, err)
+		return nil, fmt.Errorf("adding controllers to %s: %w", s.name, err)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	s.stopManagers = append(s.stopManagers, cancel)
-	s.managers.Go(func() error { return mgr.Start(ctx) })
-	return nil
+	return mgr, nil
 }
 
 func (s *Seed) stop() error {
