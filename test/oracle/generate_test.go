@@ -1,12 +1,19 @@
 package oracle
 
 import (
+	"flag"
 	"fmt"
 	"reflect"
+	"strconv"
+	"testing"
 	"time"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
 
 	"github.com/workerkit/workerkit/state"
@@ -16,6 +23,32 @@ type deployments = map[string]*state.Deployment
 
 // text has what JSON encoders escape in different ways.
 var text = rapid.StringOfN(rapid.RuneFrom([]rune("az09-./ \"\\<&\n\x00é\u2028😀")), 1, 8, -1)
+
+var (
+	quantity = rapid.Custom(func(t *rapid.T) resource.Quantity {
+		return resource.MustParse(fmt.Sprint(rapid.IntRange(0, 4096).Draw(t, "amount"), pick(t, "", "m", "k", "G", "Mi", "Gi", ".5Gi", "e3")))
+	})
+	countOrPercent = rapid.OneOf(
+		rapid.Map(rapid.Int32Range(0, 100), intstr.FromInt32),
+		rapid.Map(rapid.IntRange(0, 200), func(n int) intstr.IntOrString { return intstr.FromString(fmt.Sprint(n, "%")) }),
+	)
+	version = rapid.StringMatching(`[12]\.[1-9][0-9]?\.[0-9](-rc\.[1-3])?`)
+)
+
+// check is rapid.Check on a multiple of -rapid.checks, which is 100 by default.
+func check(t *testing.T, times int, property func(*rapid.T)) {
+	t.Helper()
+	checks := flag.Lookup("rapid.checks").Value
+	usual, err := strconv.Atoi(checks.String())
+	require.NoError(t, err)
+	require.NoError(t, checks.Set(strconv.Itoa(times*usual)))
+	defer func() { require.NoError(t, checks.Set(strconv.Itoa(usual))) }()
+	rapid.Check(t, property)
+}
+
+func pick[T any](t *rapid.T, among ...T) T {
+	return rapid.SampledFrom(among).Draw(t, "choice")
+}
 
 // drawDeployments returns them as a snapshot holds them: with unique names, in order.
 func drawDeployments(t *rapid.T) deployments {
@@ -44,7 +77,7 @@ func drawMetadata(t *rapid.T, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Namespace: "shoot--a--b", Labels: draw[map[string]string](t), Annotations: draw[map[string]string](t)}
 }
 
-// draw goes by reflection, so that it also sets the fields that MCM adds later.
+// draw goes by reflection, so that it also sets the fields that an API adds later.
 // Half of its values have every field set, at any depth.
 func draw[T any](t *rapid.T) T {
 	var value T
@@ -70,6 +103,12 @@ func (f filler) fill(v reflect.Value) {
 		*special = f.time()
 	case **metav1.Time: // JSON has no pointer to the zero time
 		*special = new(f.time())
+	case *resource.Quantity:
+		*special = quantity.Draw(f.t, "quantity")
+	case *intstr.IntOrString:
+		*special = countOrPercent.Draw(f.t, "countOrPercent")
+	case **runtime.RawExtension:
+		*special = &runtime.RawExtension{Raw: fmt.Appendf(nil, `{"n":%d}`, rapid.Int32().Draw(f.t, "raw"))}
 	case **metav1.FieldsV1:
 		*special = &metav1.FieldsV1{}
 		if err := (*special).UnmarshalJSON([]byte(`{"f:spec":{}}`)); err != nil {
@@ -100,6 +139,10 @@ func (f filler) fillByKind(v reflect.Value) {
 		v.SetInt(int64(rapid.Int32Min(1).Draw(f.t, "int32")))
 	case reflect.Int64:
 		v.SetInt(rapid.Int64Min(1).Draw(f.t, "int64"))
+	case reflect.Uint8:
+		v.SetUint(uint64(rapid.Byte().Draw(f.t, "byte")))
+	case reflect.Float64:
+		v.SetFloat(rapid.Float64Range(0, 1).Draw(f.t, "fraction"))
 	case reflect.Pointer:
 		v.Set(f.value(v.Type().Elem()).Addr())
 	case reflect.Slice:

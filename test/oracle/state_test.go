@@ -97,3 +97,13 @@ func toGardener(ours deployments) *shootstate.MachineState {
 	}
 	return theirs
 }
+
+func TestOnlyGardenerAcceptsWrappedNull(t *testing.T) {
+	encoded, err := shootstate.MarshalMachineState(nil)
+	require.NoError(t, err)
+	_, err = shootstate.UnmarshalMachineState(encoded)
+	require.NoError(t, err)
+
+	_, err = state.Decode(encoded)
+	assert.ErrorIs(t, err, state.ErrUnreadable)
+}

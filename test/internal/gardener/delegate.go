@@ -1,3 +1,4 @@
+// Package gardener connects the SDK to Gardener's own code, for tests.
 package gardener
 
 import (
