@@ -42,9 +42,13 @@ type reconciliation struct {
 	untidy bool
 }
 
+func (o *operation) newReconciliation() *reconciliation {
+	// A copy, because the delegate's writes may give o.worker a newer spec on the way.
+	return &reconciliation{operation: o, goal: rollout.Goal{Worker: o.worker.DeepCopy(), Hibernating: shoot.WantsHibernation(o.cluster)}}
+}
+
 func (o *operation) reconcile(ctx context.Context) error {
-	// The delegate's writes may give o.worker a newer spec on the way.
-	r := &reconciliation{operation: o, goal: rollout.Goal{Worker: o.worker.DeepCopy(), Hibernating: shoot.WantsHibernation(o.cluster)}}
+	r := o.newReconciliation()
 	return inOrder(ctx,
 		r.refresh,
 		r.refuseIfSealed,

@@ -1,0 +1,105 @@
+package actuator
+
+import (
+	"fmt"
+	"strings"
+
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/rollout"
+)
+
+// describe puts into words what Reconcile's own planner has decided.
+func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1alpha1.MachineDeployment) Plan {
+	groups, _ := live.Groups()
+	after := published(goal.Wanted)
+	var plan Plan
+	for i, change := range goal.Plan(live.Deployments) {
+		c := Change{Deployment: change.Desired.Name, Pool: goal.Wanted[i].PoolName, To: change.Desired.Spec.Replicas}
+		if change.Current == nil {
+			c.Action, c.Cause = ActionCreate, change.Why
+		} else {
+			c.From = change.Current.Spec.Replicas
+			c.Action, c.Cause = classify(change, groups[c.Deployment], boundsChange(before, after[i]))
+			if c.To < c.From {
+				c.Removed = surplus(groups[c.Deployment], c.To)
+			}
+		}
+		plan = append(plan, c)
+	}
+	for _, d := range goal.Unwanted(live.Deployments) {
+		plan = append(plan, Change{
+			Deployment: d.Name, Pool: d.Labels[v1beta1constants.LabelWorkerPool], Action: ActionDelete,
+			Cause: "it is no longer generated", From: d.Spec.Replicas, Removed: surplus(groups[d.Name], 0),
+		})
+	}
+	return plan
+}
+
+func classify(change rollout.Change, group *machines.Group, bounds string) (Action, string) {
+	from, to := change.Current.Spec, change.Desired.Spec
+	roll := rollout.RollCause(from.Template, to.Template)
+	if outdated := group.Outdated(to.Template.Spec.Class.Name); roll == "" && len(outdated) > 0 {
+		roll = fmt.Sprintf("an earlier change has yet to reach %s", prose.Count(len(outdated), "machine"))
+	}
+	switch {
+	case roll != "" && from.Replicas > 0 && to.Replicas > 0 && machines.InPlace(to.Strategy):
+		return ActionUpdateInPlace, roll
+	case roll != "" && from.Replicas > 0 && to.Replicas > 0:
+		return ActionRoll, roll
+	case from.Replicas != to.Replicas:
+		return ActionScale, change.Why
+	case change.Needed() || bounds != "":
+		return ActionUpdate, strings.Join(kube.Filter(append(settingsChanges(change), roll, bounds), func(s string) bool { return s != "" }), ", ")
+	default:
+		return ActionNone, ""
+	}
+}
+
+func settingsChanges(change rollout.Change) []string {
+	from, to := change.Current.Spec, change.Desired.Spec
+	fromNode, toNode := from.Template.Spec.NodeTemplateSpec, to.Template.Spec.NodeTemplateSpec
+	var changed []string
+	note := func(what string, same bool) {
+		if !same {
+			changed = append(changed, what)
+		}
+	}
+	equal := equality.Semantic.DeepEqual
+	note("node labels", equal(fromNode.Labels, toNode.Labels))
+	note("node annotations", equal(fromNode.Annotations, toNode.Annotations))
+	note("taints", equal(fromNode.Spec.Taints, toNode.Spec.Taints))
+	note("strategy", equal(from.Strategy, to.Strategy))
+	note("MCM settings", equal(from.Template.Spec.MachineConfiguration, to.Template.Spec.MachineConfiguration) &&
+		from.AutoPreserveFailedMachineMax == to.AutoPreserveFailedMachineMax)
+	note("autoscaler options", equal(change.Current.Annotations, change.Desired.Annotations))
+	note("fields that the SDK owns", len(changed) > 0 || !change.Needed() || rollout.RollCause(from.Template, to.Template) != "")
+	return changed
+}
+
+// boundsChange covers what is only in the Worker's status, for the autoscaler.
+func boundsChange(before []extensionsv1alpha1.MachineDeployment, after extensionsv1alpha1.MachineDeployment) string {
+	for _, old := range before {
+		switch {
+		case old.Name != after.Name:
+		case old.Minimum != after.Minimum || old.Maximum != after.Maximum:
+			return fmt.Sprintf("bounds %d..%d become %d..%d", old.Minimum, old.Maximum, after.Minimum, after.Maximum)
+		case !ptr.Equal(old.Priority, after.Priority):
+			return "priority"
+		}
+	}
+	return ""
+}
+
+// surplus names the Machines that go if only so many replicas stay.
+func surplus(group *machines.Group, replicas int32) []string {
+	active := kube.Filter(group.Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp == nil })
+	return kube.Names(machines.FirstToGo(active)[:max(len(active)-int(replicas), 0)])
+}

@@ -1,0 +1,88 @@
+package actuator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/prose"
+)
+
+// Action is what a Reconcile would do to a deployment.
+type Action string
+
+// The actions. Where several apply, a [Change] names the one listed last.
+const (
+	ActionNone          Action = "unchanged"
+	ActionUpdate        Action = "update"
+	ActionScale         Action = "scale"
+	ActionUpdateInPlace Action = "update in place"
+	ActionRoll          Action = "roll"
+	ActionCreate        Action = "create"
+	ActionDelete        Action = "delete"
+)
+
+// Change is what a Reconcile would do to one MachineDeployment.
+type Change struct {
+	Deployment, Pool string
+	Action           Action
+	// Cause says why, for a person to read.
+	Cause string
+	// From and To are the replicas before and after.
+	From, To int32
+	// Removed names the Machines that would go and not be replaced. For a
+	// scale-down it is MCM's choice as things stand now.
+	Removed []string
+}
+
+// Plan has one Change for each deployment: the wanted ones in the delegate's
+// order, then those to delete.
+type Plan []Change
+
+// Plan answers what a Reconcile of the Worker would do to its nodes. The Worker
+// need not be stored. Plan writes nothing, and of the delegate it calls only
+// GenerateMachineDeployments, so it cannot see a change to a class that keeps
+// its name.
+func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (Plan, error) {
+	var plan Plan
+	err := a.run(ctx, log, worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
+		r := o.newReconciliation()
+		if err := inOrder(ctx, r.refreshIfExists, r.refuseIfSealed, r.newDelegate, r.generate); err != nil {
+			return err
+		}
+		live, err := r.readLive(ctx, machines.Tree)
+		if err == nil {
+			plan = describe(r.goal, live, o.worker.Status.MachineDeployments)
+		}
+		return err
+	})
+	return plan, err
+}
+
+// String returns the plan as a table, and below it the Machines that would go.
+func (p Plan) String() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "DEPLOYMENT\tPOOL\tACTION\tREPLICAS\tCAUSE")
+	var removed []string
+	for _, c := range p {
+		replicas := fmt.Sprint(c.To)
+		if c.From != c.To {
+			replicas = fmt.Sprintf("%d -> %d", c.From, c.To)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", c.Deployment, cmp.Or(c.Pool, "-"), c.Action, replicas, cmp.Or(c.Cause, "-"))
+		removed = append(removed, c.Removed...)
+	}
+	_ = table.Flush() // A strings.Builder does not fail.
+	if len(removed) > 0 {
+		fmt.Fprintf(&text, "\n%s would go: %s\n", prose.Count(len(removed), "machine"), prose.List(removed))
+	}
+	return text.String()
+}
