@@ -1,0 +1,162 @@
+package actuatortest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/utils/ptr"
+
+	"github.com/workerkit/workerkit/delegate"
+)
+
+// namesOf returns one line for each deployment, whatever their order.
+func namesOf(all delegate.MachineDeployments) string {
+	var lines []string
+	for _, d := range all {
+		lines = append(lines, fmt.Sprintf("pool=%s deployment=%s class=%s secret=%s\n", d.PoolName, d.Name, d.ClassName, d.SecretName))
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
+}
+
+func (s *suite) checkNames(ctx context.Context) error {
+	// Enough for the order of a map of two entries to show.
+	const attempts = 40
+	t, err := s.newTrial(ctx)
+	if err != nil {
+		return err
+	}
+	first, err := s.generate(ctx)
+	if err != nil {
+		return err
+	}
+	for range attempts {
+		again, err := t.generate(ctx)
+		if err != nil {
+			return err
+		}
+		if namesOf(again) != namesOf(first) {
+			return finding("derive names and hashes from the Worker and the Cluster alone: no time, no chance, no order of a map",
+				"the same input gave\n%sand then\n%s", namesOf(first), namesOf(again))
+		}
+	}
+	return nil
+}
+
+func (s *suite) checkGolden(ctx context.Context) error {
+	wanted, err := s.generate(ctx)
+	if err != nil {
+		return err
+	}
+	kept, err := os.ReadFile(s.golden)
+	if errors.Is(err, os.ErrNotExist) {
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(s.golden), 0o755), os.WriteFile(s.golden, []byte(namesOf(wanted)), 0o644)); err != nil {
+			return fmt.Errorf("writing the golden file: %w", err)
+		}
+		return finding("check that these are the names that your landscapes have, commit the file, and run the test again",
+			"there was no golden file, so %s was written:\n%s", s.golden, namesOf(wanted))
+	}
+	if err != nil {
+		return fmt.Errorf("reading the golden file: %w", err)
+	}
+	if !slices.Equal(strings.Fields(string(kept)), strings.Fields(namesOf(wanted))) {
+		return finding("undo the change to the names or hashes. If only the sample has changed, or every node is meant to be replaced, delete the file and run the test again",
+			"%s has\n%sbut the delegate now generates\n%s", s.golden, kept, namesOf(wanted))
+	}
+	return nil
+}
+
+func (s *suite) checkRolls(ctx context.Context) error {
+	before, err := s.generate(ctx)
+	if err != nil {
+		return err
+	}
+	classes := map[string]string{}
+	for _, d := range before {
+		classes[d.Name] = d.ClassName
+	}
+	agent := poolChange{"the node-agent secret name, by which Gardener asks for a roll,", func(p *extensionsv1alpha1.WorkerPool) {
+		p.NodeAgentSecretName = new(ptr.Deref(p.NodeAgentSecretName, "") + "-next")
+	}}
+	var findings []error
+	for _, change := range append([]poolChange{agent}, s.rolls...) {
+		after, err := s.generate(ctx, change.apply)
+		findings = append(findings, err)
+		for _, d := range after {
+			switch old, changed := classes[d.Name], d.PoolName == s.sample.Spec.Pools[0].Name; {
+			case old == "":
+				err = finding("keep the hash out of the deployment's name", "changing %s renames a deployment to %s, which replaces it without regard to surge", change.name, d.Name)
+			case changed && old == d.ClassName:
+				err = finding("put the pool's hash into the class name, and this value among the hash's inputs", "changing %s does not roll %s", change.name, d.Name)
+			case !changed && old != d.ClassName:
+				err = finding("hash each pool by itself", "changing %s in one pool rolls %s of another", change.name, d.Name)
+			default:
+				continue
+			}
+			findings = append(findings, err)
+			break
+		}
+	}
+	return errors.Join(findings...)
+}
+
+func (s *suite) checkNoRolls(ctx context.Context) error {
+	before, err := s.generate(ctx)
+	if err != nil {
+		return err
+	}
+	changes := []poolChange{
+		{"the minimum and maximum", func(p *extensionsv1alpha1.WorkerPool) { p.Minimum, p.Maximum = p.Minimum+1, p.Maximum+5 }},
+		{"the name of the user-data secret", func(p *extensionsv1alpha1.WorkerPool) { p.UserDataSecretRef.Name += "-next" }},
+	}
+	for _, setting := range settings {
+		if !setting.rolls {
+			changes = append(changes, setting.poolChange)
+		}
+	}
+	var findings []error
+	compare := func(name, remedy string, after delegate.MachineDeployments, err error) {
+		if err == nil && namesOf(after) != namesOf(before) {
+			err = finding(remedy, "changing %s rolls nodes: the names\n%sbecome\n%s", name, namesOf(before), namesOf(after))
+		}
+		findings = append(findings, err)
+	}
+	for _, change := range append(changes, s.noRolls...) {
+		after, err := s.generate(ctx, change.apply)
+		compare(change.name, "leave this value out of the hash's inputs", after, err)
+	}
+	if config := s.sample.Spec.Pools[0].ProviderConfig; config != nil && len(config.Raw) > 0 {
+		t, err := s.newTrial(ctx)
+		if err != nil {
+			return err
+		}
+		// Not stored, because a write would normalize the JSON again.
+		t.worker.Spec.Pools[0].ProviderConfig.Raw = respell(config.Raw)
+		after, err := t.generate(ctx)
+		compare("only the key order and spacing of providerConfig", "hash the decoded values, or use helper.HashJSON", after, err)
+	}
+	return errors.Join(findings...)
+}
+
+// respell returns a JSON object with its keys in descending order, and spaced out.
+func respell(object []byte) []byte {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(object, &members) != nil {
+		return object
+	}
+	var parts []string
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(members))) {
+		name, _ := json.Marshal(key) // A string always encodes.
+		parts = append(parts, fmt.Sprintf("%s : %s", name, members[key]))
+	}
+	return []byte("{ " + strings.Join(parts, " , ") + " }")
+}

@@ -1,0 +1,135 @@
+package actuatortest
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/state"
+)
+
+// trialTimeout is paid only by a wait that would never end: the simulator has
+// done all that it can before a wait begins.
+const trialTimeout = 3 * time.Second
+
+// trial is a copy of the sample in a seed of its own.
+type trial struct {
+	*suite
+	cloud   *Cloud
+	client  client.Client
+	worker  *extensionsv1alpha1.Worker
+	cluster *delegate.Cluster
+}
+
+// newTrial stores the sample, with a machine in each zone, after the given
+// changes to its first pool.
+func (s *suite) newTrial(ctx context.Context, changes ...func(*extensionsv1alpha1.WorkerPool)) (*trial, error) {
+	worker := s.sample.DeepCopy()
+	for i := range worker.Spec.Pools {
+		pool := &worker.Spec.Pools[i]
+		pool.Minimum = int32(max(len(pool.Zones), 1))
+		pool.Maximum = 3 * pool.Minimum
+	}
+	for _, change := range changes {
+		change(&worker.Spec.Pools[0])
+	}
+	return s.place(ctx, worker, NewCloud())
+}
+
+func (s *suite) place(ctx context.Context, from *extensionsv1alpha1.Worker, cloud *Cloud) (*trial, error) {
+	seed := NewSeed(s.schemes...)
+	t := &trial{suite: s, cloud: cloud, client: seed.Client(), cluster: copyCluster(s.cluster), worker: &extensionsv1alpha1.Worker{
+		ObjectMeta: metav1.ObjectMeta{Namespace: from.Namespace, Name: from.Name, Labels: maps.Clone(from.Labels), Annotations: maps.Clone(from.Annotations)},
+		Spec:       *from.Spec.DeepCopy(),
+	}}
+	delete(t.worker.Annotations, v1beta1constants.GardenerOperation)
+	delete(t.worker.Annotations, seal.Annotation)
+	standIns, err := Surroundings(t.worker, t.cluster)
+	if err := cmp.Or(err, seed.Host(ctx, from.Namespace, cloud)); err != nil {
+		return nil, err
+	}
+	for _, object := range slices.Concat(s.objects, standIns, []client.Object{t.worker}) {
+		stored := object.DeepCopyObject().(client.Object)
+		stored.SetResourceVersion("")
+		if err := t.client.Create(ctx, stored); client.IgnoreAlreadyExists(err) != nil {
+			return nil, finding("register its type with WithScheme", "%s cannot be stored: %w", kube.Describe(object), err)
+		}
+	}
+	return t, nil
+}
+
+func copyCluster(c *delegate.Cluster) *delegate.Cluster {
+	return &delegate.Cluster{ObjectMeta: *c.ObjectMeta.DeepCopy(), CloudProfile: c.CloudProfile.DeepCopy(), Seed: c.Seed.DeepCopy(), Shoot: c.Shoot.DeepCopy()}
+}
+
+// running is newTrial after a Reconcile.
+func (s *suite) running(ctx context.Context, changes ...func(*extensionsv1alpha1.WorkerPool)) (*trial, error) {
+	t, err := s.newTrial(ctx, changes...)
+	if err != nil {
+		return nil, err
+	}
+	return t, t.reconcile(ctx)
+}
+
+type operation func(*actuator.Actuator, context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+
+// run calls a new actuator with a new factory, as after a restart.
+func (t *trial) run(ctx context.Context, c client.Client, op operation) error {
+	a := actuator.New(c, t.newFactory(c), actuator.WithOwner(state.OwnerExtension), actuator.WithTimeout(trialTimeout))
+	return op(a, parallel.WithLimit(ctx, 1), logr.Discard(), t.worker, t.cluster)
+}
+
+func (t *trial) reconcile(ctx context.Context) error {
+	if err := t.run(ctx, t.client, (*actuator.Actuator).Reconcile); err != nil {
+		return finding("make the delegate accept this Worker, or give the suite what it reads with WithCluster and WithObjects", "Reconcile failed: %w", err)
+	}
+	return nil
+}
+
+// generate runs the pre hook too, because names may depend on what it finds out.
+func (t *trial) generate(ctx context.Context) (delegate.MachineDeployments, error) {
+	d, err := t.newFactory(t.client).WorkerDelegate(ctx, t.worker, t.cluster)
+	if hook, ok := d.(delegate.PreReconcileHook); ok && err == nil {
+		err = hook.PreReconcileHook(ctx)
+	}
+	var wanted delegate.MachineDeployments
+	if err == nil {
+		wanted, err = rollout.Generate(ctx, d, t.worker)
+	}
+	if err != nil {
+		return nil, finding("return one valid deployment for each pool and zone, or give the suite what the delegate reads with WithCluster and WithObjects", "%w", err)
+	}
+	return wanted, nil
+}
+
+// generate returns the deployments of a new trial.
+func (s *suite) generate(ctx context.Context, changes ...func(*extensionsv1alpha1.WorkerPool)) (delegate.MachineDeployments, error) {
+	t, err := s.newTrial(ctx, changes...)
+	if err != nil {
+		return nil, err
+	}
+	return t.generate(ctx)
+}
+
+func (t *trial) objects(ctx context.Context) (*machines.Objects, error) {
+	return machines.ReadOwned(ctx, t.client, t.worker, machines.All)
+}
+
+func (s *suite) ofFirstPool(all delegate.MachineDeployments) delegate.MachineDeployments {
+	return kube.Filter(all, func(d delegate.MachineDeployment) bool { return d.PoolName == s.sample.Spec.Pools[0].Name })
+}
