@@ -58,7 +58,9 @@ func TestInvariant2ReconcileRefusesASealedWorker(t *testing.T) {
 	destination := source.Moved()
 	waiting := source.Destination(nil)
 	waiting.Request("wait-for-state")
-	for _, r := range []*rig.Rig{source, destination, waiting} {
+	leaving := rig.Running(t)
+	leaving.SetLastOperation("Migrate", "Error")
+	for _, r := range []*rig.Rig{source, destination, waiting, leaving} {
 		r.Calls()
 		err := actuator.New(r.SDK(), r.Factory).Reconcile(t.Context(), logr.Discard(), stale.DeepCopy(), r.Cluster)
 		assert.ErrorIs(t, err, state.ErrSealed)

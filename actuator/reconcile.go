@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
@@ -69,7 +70,8 @@ func (o *operation) reconcile(ctx context.Context) error {
 // refuseIfSealed holds invariant 2. With classes and no Machines, MCM would
 // delete the VMs that are on their way to or from this seed.
 func (o *operation) refuseIfSealed(context.Context) error {
-	if seal.Sealed(o.worker) || workers.Migrated(o.worker) && !seal.Replayed(o.worker) {
+	leaving := workers.Unfinished(o.worker, gardencorev1beta1.LastOperationTypeMigrate) || workers.Migrated(o.worker) && !seal.Replayed(o.worker)
+	if leaving || seal.Sealed(o.worker) {
 		return fmt.Errorf("%w: %s is being moved; restore it in the one seed where its machines are to run", state.ErrSealed, kube.Describe(o.worker))
 	}
 	return nil

@@ -89,8 +89,15 @@ func (p *plan) add(wanted delegate.MachineDeployment, saved *state.Deployment) {
 		}
 		needs(set.Spec.Template.Spec.Class.Name)
 	}
+	shrinking := p.goal.Hibernating || hasSurplus(saved)
 	for _, machine := range kube.Pointers(saved.Machines) {
 		machine.Namespace = p.goal.Worker.Namespace
+		if shrinking {
+			// A set may give a Machine up before MCM has put its finalizer on it,
+			// and the VM would be swept without a drain. The others stay without,
+			// so that deleting them in an abandoned seed can never cost a VM.
+			machine.Finalizers = []string{machines.Finalizer}
+		}
 		p.machines = append(p.machines, machine)
 		needs(machine.Spec.Class.Name)
 	}
@@ -108,6 +115,16 @@ func templateAnnotations(saved *state.Deployment) map[string]string {
 	}
 	latest := slices.MaxFunc(saved.MachineSets, func(a, b machinev1alpha1.MachineSet) int { return cmp.Compare(revision(a), revision(b)) })
 	return latest.Spec.Template.Annotations
+}
+
+// hasSurplus reports whether the sets were about to give a Machine up.
+func hasSurplus(saved *state.Deployment) bool {
+	surplus := len(saved.Machines) - len(kube.Filter(kube.Pointers(saved.Machines), wasDeleting))
+	for _, set := range saved.MachineSets {
+		surplus -= int(set.Spec.Replicas)
+	}
+	// Only a set with a selector can adopt a Machine.
+	return surplus > 0 && slices.ContainsFunc(saved.MachineSets, func(set machinev1alpha1.MachineSet) bool { return set.Spec.Selector != nil })
 }
 
 func wasDeleting(machine *machinev1alpha1.Machine) bool {

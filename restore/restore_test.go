@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
@@ -319,6 +320,17 @@ func TestA14ADeletionIsFinishedAndNoHealthyVMGoes(t *testing.T) {
 		require.Len(t, r.Cloud.Ledger().Deleted, 1)
 		assert.Equal(t, doomed.Name, r.Cloud.Ledger().Deleted[0].Machine)
 	}
+}
+
+func TestAMachineThatIsSurplusOnArrivalIsDrained(t *testing.T) {
+	source := rig.Running(t)
+	source.StopMCM()
+	rig.Edit(source, source.Objects().Sets[0], func(s *machinev1alpha1.MachineSet) { s.Spec.Replicas = 2 })
+	r := source.Moved()
+	r.FailFrom(1, "patch", "Deployment")
+	_, err := run(r)
+	require.ErrorIs(t, err, rig.ErrInjected)
+	assert.Len(t, kube.Filter(r.Objects().Machines, machines.Held), 3, "those of the set that is over, before MCM starts")
 }
 
 func TestA18MissingStateIsEmptyOnlyOnProof(t *testing.T) {

@@ -168,6 +168,15 @@ func (j *judge) checkWorkerWrite(p *process, s *site, before, after *extensionsv
 // aroundMCM learns which VMs count, and checks that MCM has a reason to delete a Machine.
 func (j *judge) aroundMCM(s *site) intercept.Around {
 	return func(ctx context.Context, call intercept.Call, do func() error) error {
+		// Without a finalizer, a deleted Machine cannot be read afterwards.
+		machine, key := &machinev1alpha1.Machine{}, client.ObjectKey{Namespace: call.Namespace, Name: call.Name}
+		if call.Verb == "delete" && call.Kind == "Machine" && s.Client.Get(ctx, key, machine) == nil && !j.doomed.Has(machine.Name) {
+			j.doomed.Insert(machine.Name)
+			if machines.HasVM(machine) && !j.outdated.Has(machine.Spec.Class.Name) {
+				j.surplus--
+				j.expect(j.surplus >= 0, "MCM in %s deleted the healthy Machine %s", s.name, machine.Name)
+			}
+		}
 		if err := do(); err != nil || !call.Writes() || call.Subresource != "" {
 			return err
 		}
@@ -178,19 +187,11 @@ func (j *judge) aroundMCM(s *site) intercept.Around {
 		if call.Kind != "Machine" {
 			return nil
 		}
-		machine := &machinev1alpha1.Machine{}
-		if err := s.Client.Get(ctx, client.ObjectKey{Namespace: call.Namespace, Name: call.Name}, machine); err != nil {
+		if err := s.Client.Get(ctx, key, machine); err != nil {
 			j.finished.Insert(call.Name)
 			return client.IgnoreNotFound(err)
 		}
 		j.known.Insert(machine.Spec.ProviderID)
-		if call.Verb == "delete" && !j.doomed.Has(machine.Name) {
-			j.doomed.Insert(machine.Name)
-			if machines.HasVM(machine) && !j.outdated.Has(machine.Spec.Class.Name) {
-				j.surplus--
-				j.expect(j.surplus >= 0, "MCM in %s deleted the healthy Machine %s", s.name, machine.Name)
-			}
-		}
 		return nil
 	}
 }
