@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -30,6 +31,19 @@ func Decode[T any](raw *runtime.RawExtension) (T, error) {
 		return value, fmt.Errorf("decoding %T: %w", value, err)
 	}
 	return value, nil
+}
+
+// CloudProfileConfig is [Decode] for the CloudProfile's providerConfig, where a
+// provider lists its images. Without a Cluster or a CloudProfile it gives the zero T.
+func CloudProfileConfig[T any](cluster *delegate.Cluster) (T, error) {
+	if cluster == nil || cluster.CloudProfile == nil {
+		return Decode[T](nil)
+	}
+	config, err := Decode[T](cluster.CloudProfile.Spec.ProviderConfig)
+	if err != nil {
+		return config, fmt.Errorf("correct the providerConfig of CloudProfile %q: %w", cluster.CloudProfile.Name, err)
+	}
+	return config, nil
 }
 
 // HashJSON returns a hash input for a JSON document that depends on its meaning

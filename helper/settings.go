@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/workerkit/workerkit/delegate"
 )
 
 // UpdatesInPlace reports whether a pool's machines are updated without being
@@ -84,6 +86,7 @@ func AutoscalerAnnotations(pool extensionsv1alpha1.WorkerPool) map[string]string
 // DiskSize returns the size of a volume in GiB. Like Gardener, it reads "50G"
 // and a bare "50" as 50, so that a switch resizes no disk. Unlike Gardener, it
 // does not ignore other units: "1Ti" is 1024, and a part of a GiB is rounded up.
+// Its error has the code of a configuration problem.
 func DiskSize(size string) (int, error) {
 	const gib = 1 << 30
 	if n, err := strconv.ParseUint(strings.TrimSuffix(size, "G"), 10, 31); err == nil {
@@ -91,7 +94,7 @@ func DiskSize(size string) (int, error) {
 	}
 	quantity, err := resource.ParseQuantity(size)
 	if err != nil || quantity.Sign() < 0 || quantity.CmpInt64(math.MaxInt32*gib) > 0 {
-		return 0, fmt.Errorf("%q is not a disk size: write it like 50Gi", size)
+		return 0, delegate.WithCodes(fmt.Errorf("%q is not a disk size: write it like 50Gi", size), gardencorev1beta1.ErrorConfigurationProblem)
 	}
 	return int((quantity.Value() + gib - 1) / gib), nil
 }

@@ -26,7 +26,7 @@ type Zone[Config any] struct {
 	// Index is the zone's place in the pool, from 0.
 	Index int32
 
-	// The provider may set the fields below.
+	// The provider may set the fields below. The maps are never nil.
 
 	// HashInputs are the provider's own values whose change must replace the
 	// machines of a rolling pool. Gardener covers the image, machine type,
@@ -41,9 +41,10 @@ type Zone[Config any] struct {
 	// NodeTemplate tells the autoscaler what a node offers. It starts with the
 	// pool's capacity, or else with that of the CloudProfile's machine type.
 	NodeTemplate machinev1alpha1.NodeTemplate
-	// ClassLabels go on the MachineClass.
+	// ClassLabels go on the MachineClass. One that is no longer set stays there.
 	ClassLabels map[string]string
-	// SecretData goes into the class secret, beside the user data.
+	// SecretData goes into the class secret, beside the user data. An entry
+	// "userData" takes the place of the pool's.
 	SecretData map[string][]byte
 
 	images *imageLog
@@ -64,6 +65,9 @@ func NewFactory[Config, Spec any](c client.Client, spec func(context.Context, *Z
 	return delegate.FactoryFunc(func(_ context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
 		if c == nil || spec == nil || worker == nil {
 			return nil, errors.New("a pools delegate needs a client, a spec function and a Worker")
+		}
+		if s.naming < ZoneIndex || s.naming > OnePerPool {
+			return nil, fmt.Errorf("there is no naming scheme %d: give WithNaming one of the package's constants", s.naming)
 		}
 		d := &poolsDelegate{settings: s, client: c, worker: worker, cluster: cluster}
 		d.place = func(ctx context.Context, pool extensionsv1alpha1.WorkerPool) ([]group, error) {

@@ -9,6 +9,7 @@ import (
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
@@ -21,9 +22,13 @@ import (
 // If Ref is a struct, its fields are stored beside the name and version, as
 // existing providers store theirs.
 func FindImage[Config, Ref any](z *Zone[Config], offered []helper.Image[Ref]) (helper.Image[Ref], error) {
+	var recorded *runtime.RawExtension
+	if z.Worker != nil {
+		recorded = z.Worker.Status.ProviderStatus
+	}
 	status, err := helper.Decode[struct {
 		MachineImages []helper.Image[Ref] `json:"machineImages"`
-	}](z.Worker.Status.ProviderStatus)
+	}](recorded)
 	if err != nil {
 		return helper.Image[Ref]{}, fmt.Errorf("correct or remove status.providerStatus: %w", err)
 	}
@@ -35,10 +40,13 @@ func FindImage[Config, Ref any](z *Zone[Config], offered []helper.Image[Ref]) (h
 		return image, nil // a Zone that a provider's unit test has made
 	}
 	entry, err := json.Marshal(image)
+	if err != nil {
+		return image, fmt.Errorf("recording image %s %s, whose Ref must encode to JSON: %w", image.Name, image.Version, err)
+	}
 	if !slices.ContainsFunc(z.images.used, func(used json.RawMessage) bool { return bytes.Equal(used, entry) }) {
 		z.images.used = append(z.images.used, entry)
 	}
-	return image, err
+	return image, nil
 }
 
 // imageLog lists the images that one operation has resolved.

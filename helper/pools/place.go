@@ -56,6 +56,9 @@ func place[Config, Spec any](ctx context.Context, d *poolsDelegate, pool extensi
 		}
 		maps.Copy(z.NodeLabels, pool.Labels)
 		value, err := spec(ctx, z)
+		if err != nil && name != "" {
+			err = fmt.Errorf("zone %q: %w", name, err)
+		}
 		if err != nil {
 			return nil, err
 		}
