@@ -51,7 +51,7 @@ type Zone[Config any] struct {
 }
 
 // NewFactory returns the factory of a provider's delegates. c must not cache
-// Secrets or MachineClasses.
+// Secrets or MachineClasses: see ManagerOptions in package actuator/controller.
 //
 // spec returns the providerSpec of a zone's MachineClass, as a value that
 // encodes to a JSON object. It is called once for each pool and zone in an
