@@ -19,6 +19,8 @@
 //	restore                rebuilds the objects from a snapshot
 //	actuator/component     the caller's side: deploy, wait, and Move
 //
+//	actuator/seedset       keeps a ManagedSeedSet at its size
+//
 // Imports point one way:
 //
 //	actuator/* → actuator → restore, migrate → state → helper → delegate

@@ -3,9 +3,9 @@ package actuatortest
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,7 +31,7 @@ func (s *Seed) NewManager() (manager.Manager, error) {
 	mapper := meta.NewDefaultRESTMapper(s.scheme.PrioritizedVersionsAllGroups())
 	for gvk := range s.scheme.AllKnownTypes() {
 		scope := meta.RESTScopeNamespace
-		if gvk.Kind == "Namespace" || gvk.Kind == extensionsv1alpha1.ClusterResource {
+		if slices.Contains([]string{"Namespace", "Node", "Cluster", "Seed", "CloudProfile"}, gvk.Kind) {
 			scope = meta.RESTScopeRoot
 		}
 		mapper.Add(gvk, scope)

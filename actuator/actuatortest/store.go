@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -32,8 +31,14 @@ import (
 // etcdLimit is the size above which etcd refuses an object by default.
 const etcdLimit = 1536 << 10
 
-var withStatus = []client.Object{
-	&extensionsv1alpha1.Worker{}, &machinev1alpha1.MachineDeployment{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.Machine{},
+// withStatus returns an object of each kind that has a status.
+func withStatus(scheme *runtime.Scheme) (all []client.Object) {
+	for _, kind := range scheme.AllKnownTypes() {
+		if object, ok := reflect.New(kind).Interface().(client.Object); ok && fieldOf(object, "Status").IsValid() {
+			all = append(all, object)
+		}
+	}
+	return all
 }
 
 // store lies under the fake client, and adds what an API server does and the
@@ -66,8 +71,8 @@ func (s *store) Create(gvr schema.GroupVersionResource, object runtime.Object, n
 	created.SetUID(uuid.NewUUID())
 	created.SetGeneration(1)
 	created.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
-	if slices.ContainsFunc(withStatus, func(o client.Object) bool { return reflect.TypeOf(o) == reflect.TypeOf(object) }) {
-		fieldOf(object, "Status").SetZero()
+	if status := fieldOf(object, "Status"); status.IsValid() {
+		status.SetZero()
 	}
 	return s.publish(gvr, watch.Added, object, s.ObjectTracker.Create(gvr, object, namespace, opts...))
 }

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"strings"
 	"sync"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -27,9 +27,7 @@ const (
 
 // setLastOperation records the start of the operation, or how it ended.
 func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.LastOperationState, percent int32, description string, failure error) error {
-	if len(description) > maxDescription {
-		description = strings.ToValidUTF8(description[:maxDescription], "") + "…"
-	}
+	description = prose.Truncate(description, maxDescription)
 	last := j.lastOperation(outcome, percent, description)
 	// The fields are written in full, because progress writes have passed by
 	// j.worker, and a difference from it would miss them.

@@ -30,3 +30,12 @@ func Count[N int | int32](n N, noun string) string {
 		return fmt.Sprintf("%d %ss", n, noun)
 	}
 }
+
+// Truncate returns at most limit bytes of text, and shows where it was cut.
+func Truncate(text string, limit int) string {
+	const mark = "…"
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+}
