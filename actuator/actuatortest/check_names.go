@@ -88,16 +88,19 @@ func (s *suite) checkRolls(ctx context.Context) error {
 		p.NodeAgentSecretName = new(ptr.Deref(p.NodeAgentSecretName, "") + "-next")
 	}}
 	var findings []error
-	for _, change := range append([]poolChange{agent}, s.rolls...) {
-		after, err := s.generate(ctx, change.apply)
+	for _, change := range append([]workerChange{agent.inFirstPool()}, s.rolls...) {
+		after, touched, err := s.generateAfter(ctx, change)
+		if err == nil && len(touched) == 0 && namesOf(after) == namesOf(before) {
+			err = finding("put this value among the hash's inputs", "changing %s does not roll any deployment", change.name)
+		}
 		findings = append(findings, err)
 		for _, d := range after {
-			switch old, changed := classes[d.Name], d.PoolName == s.sample.Spec.Pools[0].Name; {
+			switch old, changed := classes[d.Name], touched.Has(d.PoolName); {
 			case old == "":
 				err = finding("keep the hash out of the deployment's name", "changing %s renames a deployment to %s, which replaces it without regard to surge", change.name, d.Name)
 			case changed && old == d.ClassName:
 				err = finding("put the pool's hash into the class name, and this value among the hash's inputs", "changing %s does not roll %s", change.name, d.Name)
-			case !changed && old != d.ClassName:
+			case !changed && len(touched) > 0 && old != d.ClassName:
 				err = finding("hash each pool by itself", "changing %s in one pool rolls %s of another", change.name, d.Name)
 			default:
 				continue
@@ -114,13 +117,12 @@ func (s *suite) checkNoRolls(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	changes := []poolChange{
-		{"the minimum and maximum", func(p *extensionsv1alpha1.WorkerPool) { p.Minimum, p.Maximum = p.Minimum+1, p.Maximum+5 }},
-		{"the name of the user-data secret", func(p *extensionsv1alpha1.WorkerPool) { p.UserDataSecretRef.Name += "-next" }},
+	changes := []workerChange{
+		poolChange{"the minimum and maximum", func(p *extensionsv1alpha1.WorkerPool) { p.Minimum, p.Maximum = p.Minimum+1, p.Maximum+5 }}.inFirstPool(),
 	}
 	for _, setting := range settings {
 		if !setting.rolls {
-			changes = append(changes, setting.poolChange)
+			changes = append(changes, setting.inFirstPool())
 		}
 	}
 	var findings []error
@@ -131,7 +133,7 @@ func (s *suite) checkNoRolls(ctx context.Context) error {
 		findings = append(findings, err)
 	}
 	for _, change := range append(changes, s.noRolls...) {
-		after, err := s.generate(ctx, change.apply)
+		after, _, err := s.generateAfter(ctx, change)
 		compare(change.name, "leave this value out of the hash's inputs", after, err)
 	}
 	if config := s.sample.Spec.Pools[0].ProviderConfig; config != nil && len(config.Raw) > 0 {

@@ -132,14 +132,25 @@ func WithSkip(check Check, reason string) Option {
 	return func(s *suite) { s.skipped[check] = reason }
 }
 
-// WithRoll adds a change of the sample's first pool that must roll its nodes.
-func WithRoll(name string, change func(*extensionsv1alpha1.WorkerPool)) Option {
-	return func(s *suite) { s.rolls = append(s.rolls, poolChange{name, change}) }
+// WithRoll adds a change of the sample that must roll nodes: all of each pool that
+// it changes, and some in any case.
+func WithRoll(name string, change func(*extensionsv1alpha1.Worker)) Option {
+	return func(s *suite) { s.rolls = append(s.rolls, workerChange{name, change}) }
 }
 
-// WithNoRoll adds a change of the sample's first pool that must roll no node.
-func WithNoRoll(name string, change func(*extensionsv1alpha1.WorkerPool)) Option {
-	return func(s *suite) { s.noRolls = append(s.noRolls, poolChange{name, change}) }
+// WithNoRoll adds a change of the sample that must roll no node.
+func WithNoRoll(name string, change func(*extensionsv1alpha1.Worker)) Option {
+	return func(s *suite) { s.noRolls = append(s.noRolls, workerChange{name, change}) }
+}
+
+type workerChange struct {
+	name  string
+	apply func(*extensionsv1alpha1.Worker)
+}
+
+// inFirstPool makes a change of a pool one of the Worker.
+func (c poolChange) inFirstPool() workerChange {
+	return workerChange{c.name, func(w *extensionsv1alpha1.Worker) { c.apply(&w.Spec.Pools[0]) }}
 }
 
 type poolChange struct {
@@ -155,7 +166,7 @@ type suite struct {
 	schemes        []func(*runtime.Scheme) error
 	golden         string
 	skipped        map[Check]string
-	rolls, noRolls []poolChange
+	rolls, noRolls []workerChange
 }
 
 func newSuite(newFactory func(client.Client) delegate.Factory, sample *extensionsv1alpha1.Worker, opts []Option) (*suite, error) {

@@ -187,10 +187,12 @@ func TestTheMoveIsCutAfterEachWrite(t *testing.T) {
 }
 
 func TestAProvidersOwnChangesAreChecked(t *testing.T) {
-	retag := func(p *extensionsv1alpha1.WorkerPool) {
-		p.ProviderConfig.Raw = []byte(`{"spot":true,"tags":{"a":"2"}}`)
+	retag := func(w *extensionsv1alpha1.Worker) {
+		w.Spec.Pools[0].ProviderConfig.Raw = []byte(`{"spot":true,"tags":{"a":"2"}}`)
 	}
-	unspot := func(p *extensionsv1alpha1.WorkerPool) { p.ProviderConfig.Raw = []byte(`{}`) }
+	unspot := func(w *extensionsv1alpha1.Worker) { w.Spec.Pools[0].ProviderConfig.Raw = []byte(`{}`) }
+	rekey := actuatortest.WithRoll("the SSH key", func(w *extensionsv1alpha1.Worker) { w.Spec.SSHPublicKey = []byte("new") })
+	assert.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckRolls, provider.NewFactory, sample(), rekey), "does not roll any deployment")
 	assert.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckRolls, provider.NewFactory, sample(), actuatortest.WithRoll("tags", retag)), "changing tags does not roll")
 	assert.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckNoRolls, provider.NewFactory, sample(), actuatortest.WithNoRoll("spot", unspot)), "changing spot rolls")
 }

@@ -3,6 +3,7 @@ package actuatortest
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator"
@@ -124,6 +126,27 @@ func (s *suite) generate(ctx context.Context, changes ...func(*extensionsv1alpha
 		return nil, err
 	}
 	return t.generate(ctx)
+}
+
+// generateAfter returns the deployments of a new trial after a change, and the
+// pools that the change has touched.
+func (s *suite) generateAfter(ctx context.Context, change workerChange) (_ delegate.MachineDeployments, touched sets.Set[string], _ error) {
+	t, err := s.newTrial(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	before, touched := t.worker.DeepCopy().Spec.Pools, sets.New[string]()
+	change.apply(t.worker)
+	for i, pool := range t.worker.Spec.Pools {
+		if i >= len(before) || !sameJSON(before[i], pool) {
+			touched.Insert(pool.Name)
+		}
+	}
+	if err := t.store(ctx); err != nil {
+		return nil, nil, fmt.Errorf("storing the sample after changing %s: %w", change.name, err)
+	}
+	after, err := t.generate(ctx)
+	return after, touched, err
 }
 
 func (t *trial) objects(ctx context.Context) (*machines.Objects, error) {

@@ -21,8 +21,7 @@ import (
 func (w *Worker) fillSpec(worker *extensionsv1alpha1.Worker) error {
 	v := &w.values
 	spec := extensionsv1alpha1.WorkerSpec{
-		// The class is not the component's to choose, and cannot change.
-		DefaultSpec:                  extensionsv1alpha1.DefaultSpec{Type: v.Type, Class: worker.Spec.Class},
+		DefaultSpec:                  extensionsv1alpha1.DefaultSpec{Type: v.Type, Class: cmp.Or(v.Class, worker.Spec.Class)},
 		Region:                       v.Region,
 		SecretRef:                    corev1.SecretReference{Namespace: v.Namespace, Name: v1beta1constants.SecretNameCloudProvider},
 		SSHPublicKey:                 v.SSHPublicKey,

@@ -24,6 +24,8 @@ type Values struct {
 	Namespace, Name string
 	// Type is the provider's, and Region the Shoot's.
 	Type, Region string
+	// Class, if set, is the extension class that is to serve the Worker.
+	Class *extensionsv1alpha1.ExtensionClass
 	// Pools are the Shoot's spec.provider.workers.
 	Pools []gardencorev1beta1.Worker
 	// KubernetesVersion and KubeletConfig serve the pools that have none of their own.

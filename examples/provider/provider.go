@@ -90,7 +90,7 @@ func spec(_ context.Context, z *pools.Zone[Config]) (Spec, error) {
 	var disk int
 	if z.Pool.Volume != nil {
 		if disk, err = helper.DiskSize(z.Pool.Volume.Size); err != nil {
-			return Spec{}, delegate.WithCodes(err, gardencorev1beta1.ErrorConfigurationProblem)
+			return Spec{}, err
 		}
 	}
 	// What a running VM cannot take on must replace it. Without a gardenlet,

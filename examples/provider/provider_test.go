@@ -18,18 +18,17 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	config := func(document string) func(*extensionsv1alpha1.WorkerPool) {
-		return func(p *extensionsv1alpha1.WorkerPool) {
-			p.ProviderConfig = &runtime.RawExtension{Raw: []byte(document)}
+	config := func(document string) func(*extensionsv1alpha1.Worker) {
+		return func(w *extensionsv1alpha1.Worker) {
+			w.Spec.Pools[0].ProviderConfig = &runtime.RawExtension{Raw: []byte(document)}
 		}
 	}
-	web := actuatortest.NewPool("web", 3, 9, "a", "b", "c")
-	config(`{"spot":true,"tags":{"team":"shop"}}`)(&web)
-	sample := actuatortest.NewWorker(provider.Type, web, actuatortest.NewPool("db", 1, 1))
+	sample := actuatortest.NewWorker(provider.Type, actuatortest.NewPool("web", 3, 9, "a", "b", "c"), actuatortest.NewPool("db", 1, 1))
+	config(`{"spot":true,"tags":{"team":"shop"}}`)(sample)
 
 	actuatortest.Conformance(t, provider.NewFactory, sample,
 		actuatortest.WithRoll("spot", config(`{"tags":{"team":"shop"}}`)),
-		actuatortest.WithRoll("the volume", func(p *extensionsv1alpha1.WorkerPool) { p.Volume.Size = "80Gi" }),
+		actuatortest.WithRoll("the volume", func(w *extensionsv1alpha1.Worker) { w.Spec.Pools[0].Volume.Size = "80Gi" }),
 		actuatortest.WithNoRoll("the tags", config(`{"spot":true}`)),
 	)
 }

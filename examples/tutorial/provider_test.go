@@ -13,8 +13,8 @@ func raw(document string) *runtime.RawExtension {
 	return &runtime.RawExtension{Raw: []byte(document)}
 }
 
-func config(document string) func(*extensionsv1alpha1.WorkerPool) {
-	return func(pool *extensionsv1alpha1.WorkerPool) { pool.ProviderConfig = raw(document) }
+func config(document string) func(*extensionsv1alpha1.Worker) {
+	return func(worker *extensionsv1alpha1.Worker) { worker.Spec.Pools[0].ProviderConfig = raw(document) }
 }
 
 func TestConformance(t *testing.T) {
