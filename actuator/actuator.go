@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -34,6 +35,7 @@ type Actuator struct {
 	cached  client.Reader
 	changes *wait.Changes
 
+	recorder events.EventRecorder
 	owner    state.Owner
 	timeout  time.Duration
 	garden   client.Reader
@@ -61,7 +63,7 @@ func New(c client.Client, f delegate.Factory, opts ...Option) *Actuator {
 // decides on reads from the API server. It caches no Secrets, Pods or
 // Deployments.
 func NewForManager(mgr manager.Manager, f delegate.Factory, opts ...Option) *Actuator {
-	a := New(kube.Live(mgr), f, opts...)
+	a := New(kube.Live(mgr), f, append([]Option{WithRecorder(mgr.GetEventRecorder("worker"))}, opts...)...)
 	a.cached = mgr.GetCache()
 	a.changes = wait.NewChanges(mgr.GetCache(), &machinev1alpha1.MachineDeployment{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.Machine{})
 	return a
@@ -71,10 +73,9 @@ func NewForManager(mgr manager.Manager, f delegate.Factory, opts ...Option) *Act
 // extension owns the machine state. The state controller calls it when machine
 // objects have changed.
 func (a *Actuator) SaveState(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	if worker == nil {
-		return errNoWorker
-	}
-	return state.NewActuator(a.client, state.WithOwner(a.owner), state.WithCache(a.cached)).Save(logr.NewContext(ctx, log), worker, cluster)
+	return a.run(ctx, log, "SaveState", worker, cluster, func(_ *operation, ctx context.Context) error {
+		return state.NewActuator(a.client, state.WithOwner(a.owner), state.WithCache(a.cached)).Save(ctx, worker, cluster)
+	})
 }
 
 // AddToScheme registers the types that the SDK reads and writes.

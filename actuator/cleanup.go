@@ -14,6 +14,7 @@ import (
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
 )
 
@@ -77,8 +78,13 @@ func (r *reconciliation) removeClasses(ctx context.Context) error {
 		return err
 	}
 	classes, secrets := rollout.Leftovers(r.goal.Wanted, live)
+	// A roll may take several Reconciles. Its old classes tell which one ends it.
+	replaced := rollout.Replaced(classes, r.unwanted)
 	if err := kube.Delete(ctx, r.client, classes); err != nil {
 		return err
+	}
+	if len(replaced) > 0 && !r.goal.Hibernating {
+		r.announce(corev1.EventTypeNormal, "RollFinished", "The deployments are ready, and their old classes %s are deleted", prose.List(replaced))
 	}
 	return kube.Delete(ctx, r.client, secrets)
 }

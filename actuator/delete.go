@@ -13,6 +13,7 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/wait"
@@ -26,14 +27,14 @@ import (
 // The VMs of a Worker that is being moved belong to another seed. For such a
 // Worker, Delete only releases what objects are left here, and runs no hook.
 func (a *Actuator) Delete(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	return a.run(ctx, log, worker, cluster, (*operation).delete)
+	return a.run(ctx, log, "Delete", worker, cluster, (*operation).delete)
 }
 
 // ForceDelete lets go of a Worker whose cloud may be out of reach. It runs the
 // hook and, if the extension owns the machine state, releases the machine
 // objects. The VMs stay in the cloud.
 func (a *Actuator) ForceDelete(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	return a.run(ctx, log, worker, cluster, (*operation).forceDelete)
+	return a.run(ctx, log, "ForceDelete", worker, cluster, (*operation).forceDelete)
 }
 
 func (o *operation) delete(ctx context.Context) error {
@@ -64,7 +65,8 @@ func (o *operation) forceDelete(ctx context.Context) error {
 			if !o.ownsState() && !seal.Leaving(o.worker) {
 				return nil
 			}
-			_, err := migrate.Abandon(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
+			result, err := migrate.Abandon(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
+			metrics.Released.Add(float64(count(result.Released, "Machine")))
 			return err
 		},
 	)

@@ -2,17 +2,23 @@ package actuator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/metrics"
+	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
 )
+
+var errNoOwner = errors.New("cannot tell who saves the machines")
 
 // Migrate prepares the Worker's departure from this seed. No VM is touched.
 //
@@ -21,7 +27,7 @@ import (
 // describes. With a nil Cluster it cannot tell which is right, and refuses
 // unless [WithOwner] says so.
 func (a *Actuator) Migrate(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	return a.run(ctx, log, worker, cluster, (*operation).migrate)
+	return a.run(ctx, log, "Migrate", worker, cluster, (*operation).migrate)
 }
 
 func (o *operation) migrate(ctx context.Context) error {
@@ -34,8 +40,8 @@ func (o *operation) migrate(ctx context.Context) error {
 		// A release that has begun is finished, whatever the Cluster says by now.
 		handOver = o.release
 	case o.cluster == nil && o.owner == state.OwnerAuto:
-		return fmt.Errorf("cannot tell who saves the machines of %s: create Cluster %s, or pin the owner with actuator.WithOwner",
-			kube.Describe(o.worker), o.worker.Namespace)
+		return fmt.Errorf("%w of %s: create Cluster %s, or pin the owner with actuator.WithOwner",
+			errNoOwner, kube.Describe(o.worker), o.worker.Namespace)
 	case o.ownsState():
 		handOver = o.release
 	}
@@ -49,9 +55,13 @@ func (o *operation) migrate(ctx context.Context) error {
 
 func (o *operation) release(ctx context.Context) error {
 	result, err := migrate.Run(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
-	if result.Saved != nil {
+	if result.Saved != nil && !result.Resumed {
+		saved := len(result.Saved.Machines())
+		metrics.Saved.Add(float64(saved))
+		o.announce(corev1.EventTypeNormal, "StateSealed", "Sealed a snapshot of %s; %d left out", prose.Count(saved, "machine"), len(result.Saved.LeftOut))
 		o.logOmissions(result.Saved.LeftOut)
 	}
+	metrics.Released.Add(float64(count(result.Released, "Machine")))
 	return err
 }
 

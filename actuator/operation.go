@@ -14,6 +14,7 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -35,21 +36,21 @@ type operation struct {
 type step func(context.Context) error
 
 // run is what all operations have in common.
-func (a *Actuator) run(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster,
+func (a *Actuator) run(ctx context.Context, log logr.Logger, name string, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster,
 	body func(*operation, context.Context) error,
 ) error {
 	if worker == nil {
 		return errNoWorker
 	}
-	ctx = logr.NewContext(ctx, log)
-	return a.coded(body(&operation{Actuator: a, log: log, worker: worker, cluster: cluster}, ctx))
-}
-
-func (a *Actuator) coded(err error) error {
-	if err == nil {
-		return nil
-	}
-	return delegate.WithCodes(err, a.classify(err)...)
+	o := &operation{Actuator: *a, name: name, log: log, worker: worker, cluster: cluster}
+	return metrics.Operation(name, func() error {
+		err := body(o, logr.NewContext(ctx, log))
+		if err == nil {
+			return nil
+		}
+		o.announceRefusal(err)
+		return delegate.WithCodes(err, a.classify(err)...)
+	})
 }
 
 func inOrder(ctx context.Context, steps ...step) error {
@@ -75,12 +76,15 @@ func (o *operation) refreshIfExists(ctx context.Context) error {
 	return client.IgnoreNotFound(o.refresh(ctx))
 }
 
-func (o *operation) newDelegate(ctx context.Context) (err error) {
+func (o *operation) newDelegate(ctx context.Context) error {
 	if o.factory == nil {
 		return errors.New("the actuator has no delegate factory: pass one to New")
 	}
-	if o.delegate, err = o.factory.WorkerDelegate(ctx, o.worker, o.cluster); err != nil {
-		return fmt.Errorf("creating the delegate for %s: %w", kube.Describe(o.worker), err)
+	if err := metrics.Call(ctx, "WorkerDelegate", func(ctx context.Context) (err error) {
+		o.delegate, err = o.factory.WorkerDelegate(ctx, o.worker, o.cluster)
+		return err
+	}); err != nil {
+		return err
 	}
 	if o.delegate == nil {
 		return fmt.Errorf("%w for %s: the factory must return a delegate or an error", delegate.ErrInvalidOutput, kube.Describe(o.worker))
@@ -88,18 +92,14 @@ func (o *operation) newDelegate(ctx context.Context) (err error) {
 	return nil
 }
 
-// call returns the step that calls a method of the delegate, if it has it. An
-// error says which method failed.
+// call returns the step that calls a method of the delegate, if it has it.
 func call[Interface any](o *operation, name string, method func(Interface, context.Context) error) step {
 	return func(ctx context.Context) error {
 		implementation, ok := o.delegate.(Interface)
 		if !ok {
 			return nil
 		}
-		if err := method(implementation, ctx); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		return nil
+		return metrics.Call(ctx, name, func(ctx context.Context) error { return method(implementation, ctx) })
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,6 +38,12 @@ func WithErrorClassifier(classify func(error) []gardencorev1beta1.ErrorCode) Opt
 			a.classify = classify
 		}
 	}
+}
+
+// WithRecorder sets where events go. The default is the manager's recorder, and
+// without a manager nowhere.
+func WithRecorder(r events.EventRecorder) Option {
+	return func(a *Actuator) { a.recorder = r }
 }
 
 // WithClock sets the source of timestamps and ages. Waits use the runtime's

@@ -52,7 +52,8 @@ type Plan []Change
 // its name.
 func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (Plan, error) {
 	var plan Plan
-	err := a.run(ctx, log, worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
+	err := a.run(ctx, log, "Plan", worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
+		o.recorder = nil // An event would be a write.
 		r := o.newReconciliation()
 		if err := inOrder(ctx, r.refreshIfExists, r.refuseIfSealed, r.newDelegate, r.generate); err != nil {
 			return err

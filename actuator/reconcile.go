@@ -10,11 +10,13 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/shoot"
@@ -30,7 +32,7 @@ import (
 //
 // It refuses a Worker in the middle of a move with [state.ErrSealed].
 func (a *Actuator) Reconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	return a.run(ctx, log, worker, cluster, (*operation).reconcile)
+	return a.run(ctx, log, "Reconcile", worker, cluster, (*operation).reconcile)
 }
 
 // reconciliation carries what one step of Reconcile leaves for a later one.
@@ -103,8 +105,12 @@ func (r *reconciliation) apply(ctx context.Context) error {
 	return r.outliveDeletions(ctx)
 }
 
-func (r *reconciliation) writeDeployments(ctx context.Context) (err error) {
-	r.written, r.unwanted, err = rollout.Apply(ctx, r.client, r.goal)
+func (r *reconciliation) writeDeployments(ctx context.Context) error {
+	applied, err := rollout.Apply(ctx, r.client, r.goal)
+	r.written, r.unwanted = applied.Written, applied.Unwanted
+	if err == nil && len(applied.Rolled) > 0 {
+		r.announce(corev1.EventTypeNormal, "RollStarted", "Updating the machines of %s", prose.List(applied.Rolled))
+	}
 	return err
 }
 
@@ -151,7 +157,7 @@ func (r *reconciliation) restartMCMIfStuck(ctx context.Context) error {
 	if len(stuck) == 0 {
 		return nil
 	}
-	r.log.Info("Restarting machine-controller-manager, which has made no MachineSet", "deployments", stuck)
+	r.announce(corev1.EventTypeWarning, "MCMRestarted", "Restarting machine-controller-manager, which has made no MachineSet for %s", prose.List(stuck))
 	return mcm.Restart(ctx, r.client, r.worker.Namespace)
 }
 

@@ -27,12 +27,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/tools/events"
 	testclock "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache/informertest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
@@ -72,6 +74,8 @@ func (c frozenCache) Get(ctx context.Context, key client.ObjectKey, o client.Obj
 func (c frozenCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	return c.Reader.List(ctx, list, opts...)
 }
+
+func (cachedManager) GetEventRecorder(string) recorder.EventRecorder { return &events.FakeRecorder{} }
 
 func (m cachedManager) GetClient() client.Client    { return kube.Split(m.frozen, m.live) }
 func (m cachedManager) GetAPIReader() client.Reader { return m.live }

@@ -5,8 +5,11 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/metrics"
+	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/restore"
 )
 
@@ -14,7 +17,7 @@ import (
 // runs Reconcile. No VM is touched by the restore itself, and a refusal comes
 // before MCM starts. [restore.Run] has the details.
 func (a *Actuator) Restore(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	return a.run(ctx, log, worker, cluster, func(o *operation, ctx context.Context) error {
+	return a.run(ctx, log, "Restore", worker, cluster, func(o *operation, ctx context.Context) error {
 		return inOrder(ctx, o.restore, o.reconcile)
 	})
 }
@@ -23,7 +26,7 @@ func (a *Actuator) Restore(ctx context.Context, log logr.Logger, worker *extensi
 // overrides Reconcile overrides Restore too, to call this and then its own
 // Reconcile.
 func (a *Actuator) RestoreWithoutReconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	return a.run(ctx, log, worker, cluster, (*operation).restore)
+	return a.run(ctx, log, "Restore", worker, cluster, (*operation).restore)
 }
 
 func (o *operation) restore(ctx context.Context) error {
@@ -31,6 +34,12 @@ func (o *operation) restore(ctx context.Context) error {
 		return err
 	}
 	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate, restore.WithTimeout(o.timeout), restore.WithGardenReader(o.garden))
-	o.logOmissions(result.LeftOut)
+	created := count(result.Created, "Machine")
+	metrics.Restored.Add(float64(created))
+	if err == nil && !result.Skipped {
+		o.announce(corev1.EventTypeNormal, "StateRestored", "Restored %s; %d left out",
+			prose.Count(created+count(result.Existing, "Machine"), "machine"), len(result.LeftOut))
+		o.logOmissions(result.LeftOut)
+	}
 	return err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
@@ -64,12 +65,12 @@ func (r *restoration) prepare(ctx context.Context, snapshot *state.Snapshot) (*p
 	var err error
 	switch hook := r.delegate.(type) {
 	case delegate.PreRestoreHook:
-		err = hook.PreRestoreHook(ctx)
+		err = metrics.Call(ctx, "PreRestoreHook", hook.PreRestoreHook)
 	case delegate.PreReconcileHook:
-		err = hook.PreReconcileHook(ctx)
+		err = metrics.Call(ctx, "PreReconcileHook", hook.PreReconcileHook)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("preparing the restore: %w", err)
+		return nil, err
 	}
 	wanted, err := rollout.Generate(ctx, r.delegate, r.worker)
 	if err != nil {
@@ -145,8 +146,8 @@ func (r *restoration) createSets(ctx context.Context, p *plan, live *machines.Ob
 // deployClasses also stands in for the classes of an unfinished roll, which no
 // snapshot holds. Without its class, MCM could never delete a Machine.
 func (r *restoration) deployClasses(ctx context.Context, p *plan, _ *machines.Objects) error {
-	if err := r.delegate.DeployMachineClasses(ctx); err != nil {
-		return fmt.Errorf("deploying the machine classes: %w", err)
+	if err := metrics.Call(ctx, "DeployMachineClasses", r.delegate.DeployMachineClasses); err != nil {
+		return err
 	}
 	if len(p.oldClasses) == 0 {
 		return nil
@@ -178,7 +179,7 @@ func (r *restoration) createDeployments(ctx context.Context, p *plan, live *mach
 			return err
 		}
 	}
-	if _, _, err := rollout.Apply(ctx, r.client, p.goal); err != nil {
+	if _, err := rollout.Apply(ctx, r.client, p.goal); err != nil {
 		return err
 	}
 	existing := kube.ByName(live.Deployments)

@@ -8,6 +8,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/metrics"
 )
 
 const (
@@ -34,7 +35,9 @@ func CheckSize(worker *extensionsv1alpha1.Worker, encoded []byte) error {
 	if err != nil {
 		return fmt.Errorf("measuring %s: %w", kube.Describe(worker), err)
 	}
-	if size := len(rest) + len(encoded); size > MaxSize {
+	size := len(rest) + len(encoded)
+	metrics.StateSize.Observe(float64(size) / MaxSize)
+	if size > MaxSize {
 		return fmt.Errorf("%w: %s would have %d bytes with it, and may have %d; run fewer machines, or remove large labels and annotations from its pools",
 			ErrTooLarge, kube.Describe(worker), size, MaxSize)
 	}

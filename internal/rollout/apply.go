@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
@@ -14,18 +15,27 @@ import (
 	"github.com/workerkit/workerkit/internal/parallel"
 )
 
+// Applied is the outcome of [Apply].
+type Applied struct {
+	// Written are the wanted deployments as written, and Unwanted the others as read.
+	Written, Unwanted []*machinev1alpha1.MachineDeployment
+	// Rolled names the deployments whose machines now get a new template.
+	Rolled []string
+}
+
 // Apply reads the deployments from the server, plans, and writes what differs.
-// It returns the wanted deployments as written, and the others as read.
-func Apply(ctx context.Context, c client.Client, goal Goal) (written, unwanted []*machinev1alpha1.MachineDeployment, err error) {
+func Apply(ctx context.Context, c client.Client, goal Goal) (applied Applied, err error) {
 	err = kube.OnConflict(func() error {
 		existing, err := machines.Read(ctx, c, goal.Worker.Namespace, machines.Deployments)
 		if err != nil {
 			return err
 		}
 		changes := goal.Plan(existing.Deployments)
-		written, unwanted = nil, goal.Unwanted(existing.Deployments)
+		applied.Written, applied.Unwanted = nil, goal.Unwanted(existing.Deployments)
 		for _, change := range changes {
-			written = append(written, change.Desired)
+			if applied.Written = append(applied.Written, change.Desired); change.Rolls() && !slices.Contains(applied.Rolled, change.Desired.Name) {
+				applied.Rolled = append(applied.Rolled, change.Desired.Name)
+			}
 		}
 		return parallel.Each(ctx, kube.Filter(changes, Change.Needed), func(ctx context.Context, change Change) error {
 			if err := write(ctx, c, change); err != nil {
@@ -37,7 +47,7 @@ func Apply(ctx context.Context, c client.Client, goal Goal) (written, unwanted [
 	if meta.IsNoMatchError(err) {
 		err = fmt.Errorf("%w; this cluster needs machine-controller-manager's CRDs to run pools", err)
 	}
-	return written, unwanted, err
+	return applied, err
 }
 
 func write(ctx context.Context, c client.Writer, change Change) error {

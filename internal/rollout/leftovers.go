@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"slices"
+
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -41,4 +43,13 @@ func Leftovers(wanted delegate.MachineDeployments, seen *machines.Objects) ([]*m
 		key := client.ObjectKeyFromObject(secret)
 		return !wantedSecrets.Has(secret.Name) && !keptSecrets.Has(key) && (!fadingSecrets.Has(key) || machines.Held(secret))
 	})
+}
+
+// Replaced names the leftover classes that a roll has made so, and not the
+// removal of a deployment.
+func Replaced(leftovers []*machinev1alpha1.MachineClass, removed []*machinev1alpha1.MachineDeployment) []string {
+	return kube.Names(kube.Filter(leftovers, func(class *machinev1alpha1.MachineClass) bool {
+		return class.DeletionTimestamp == nil &&
+			!slices.ContainsFunc(removed, func(d *machinev1alpha1.MachineDeployment) bool { return d.Spec.Template.Spec.Class.Name == class.Name })
+	}))
 }

@@ -52,6 +52,11 @@ func (c Change) Needed() bool {
 		!maps.Equal(c.Current.Labels, c.Desired.Labels) || !maps.Equal(c.Current.Annotations, c.Desired.Annotations)
 }
 
+// Rolls reports whether the change gives machines a new template.
+func (c Change) Rolls() bool {
+	return c.Current != nil && c.Current.Spec.Replicas > 0 && c.Desired.Spec.Replicas > 0 && RollCause(c.Current.Spec.Template, c.Desired.Spec.Template) != ""
+}
+
 // Plan returns one change for each wanted deployment, in their order.
 func (g Goal) Plan(existing []*machinev1alpha1.MachineDeployment) []Change {
 	current := kube.ByName(existing)

@@ -13,15 +13,19 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/metrics"
 )
 
 // Generate asks the delegate for the wanted deployments, and rejects a result
 // that would make the clean-up delete machines by mistake, or that MCM would
 // ignore.
 func Generate(ctx context.Context, d delegate.WorkerDelegate, worker *extensionsv1alpha1.Worker) (delegate.MachineDeployments, error) {
-	wanted, err := d.GenerateMachineDeployments(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("generating the machine deployments: %w", err)
+	var wanted delegate.MachineDeployments
+	if err := metrics.Call(ctx, "GenerateMachineDeployments", func(ctx context.Context) (err error) {
+		wanted, err = d.GenerateMachineDeployments(ctx)
+		return err
+	}); err != nil {
+		return nil, err
 	}
 	if problems := validate(worker, wanted); len(problems) > 0 {
 		return nil, fmt.Errorf("%w for %s: %s; correct the pools or the provider's GenerateMachineDeployments",

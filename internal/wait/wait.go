@@ -15,6 +15,7 @@ import (
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/metrics"
 )
 
 // DefaultTimeout bounds each wait of an operation.
@@ -60,6 +61,11 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 	defer deadline.Stop()
 	observer, backoff := observerOf(ctx), polling
 	var last Status
+	defer func() {
+		if last.Pending != "" {
+			metrics.Waiting.Dec()
+		}
+	}()
 	for {
 		began := time.Now()
 		status, err := check(ctx)
@@ -77,6 +83,9 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 		}
 		if status != last {
 			logr.FromContextOrDiscard(ctx).V(1).Info("Waiting", "for", status.Pending)
+		}
+		if last.Pending == "" {
+			metrics.Waiting.Inc()
 		}
 		last = status
 		observer.Waiting(status)
