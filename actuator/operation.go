@@ -25,7 +25,9 @@ var errNoWorker = errors.New("the Worker is nil: pass the one to act on")
 
 // operation is one call of an Actuator's method.
 type operation struct {
-	*Actuator
+	// Actuator is a copy, whose settings the operation may change.
+	Actuator
+	name     string
 	log      logr.Logger
 	worker   *extensionsv1alpha1.Worker
 	cluster  *delegate.Cluster
