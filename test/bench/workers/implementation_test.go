@@ -1,0 +1,111 @@
+package workers
+
+import (
+	"context"
+	"testing"
+
+	extensionscontroller "github.com/gardener/gardener/extensions/pkg/controller"
+	"github.com/gardener/gardener/extensions/pkg/controller/worker"
+	"github.com/gardener/gardener/extensions/pkg/controller/worker/genericactuator"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/actuator/controller"
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/test/internal/gardener"
+)
+
+// implementation is also the type and the name of the Workers that it serves.
+type implementation string
+
+const (
+	ours   implementation = "workerkit"
+	theirs implementation = "gardener"
+)
+
+var both = []implementation{ours, theirs}
+
+func (i implementation) labels() labels.Set {
+	return labels.Set{"implementation": string(i)}
+}
+
+// newManager returns one that opens no port. Gardener's is set up as its
+// providers do it: it caches all but Secrets.
+func (i implementation) newManager(config *rest.Config) (manager.Manager, error) {
+	options := manager.Options{Client: client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}}}}
+	if i == ours {
+		options = controller.ManagerOptions(manager.Options{})
+	}
+	// Neither pays for the other's Workers.
+	options.Cache.ByObject = map[client.Object]cache.ByObject{&extensionsv1alpha1.Worker{}: {Label: i.labels().AsSelector()}}
+	options.Metrics = metricsserver.Options{BindAddress: "0"}
+	var err error
+	if options.Scheme, err = newScheme(); err != nil {
+		return nil, err
+	}
+	return manager.New(config, options)
+}
+
+func newFactory(mgr manager.Manager) delegate.Factory {
+	return provider.NewFactory(kube.Live(mgr))
+}
+
+// addController gives Gardener's so many slots. Ours keeps its defaults.
+func (i implementation) addController(ctx context.Context, mgr manager.Manager, slots int) error {
+	if i == ours {
+		return controller.Add(mgr, string(i), actuator.NewForManager(mgr, newFactory(mgr)))
+	}
+	return worker.Add(ctx, mgr, worker.AddArgs{
+		Actuator:          genericactuator.NewActuator(mgr, nil, gardener.Factory(newFactory(mgr)), nil),
+		Type:              string(i),
+		Predicates:        worker.DefaultPredicates(ctx, mgr, false),
+		ControllerOptions: crcontroller.Options{MaxConcurrentReconciles: slots},
+	})
+}
+
+type operation func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+
+// operations are an actuator's methods, for a benchmark to call directly.
+type operations struct {
+	reconcile, delete operation
+}
+
+func (i implementation) operations(mgr manager.Manager, factory delegate.Factory) operations {
+	if i == ours {
+		a := actuator.NewForManager(mgr, factory)
+		return operations{bind[delegate.Cluster](a.Reconcile), bind[delegate.Cluster](a.Delete)}
+	}
+	a := genericactuator.NewActuator(mgr, nil, gardener.Factory(factory), nil)
+	return operations{bind[extensionscontroller.Cluster](a.Reconcile), bind[extensionscontroller.Cluster](a.Delete)}
+}
+
+func bind[Cluster delegate.Cluster | extensionscontroller.Cluster](method func(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *Cluster) error) operation {
+	return func(ctx context.Context, w *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+		return method(ctx, logr.Discard(), w, new(Cluster(*cluster)))
+	}
+}
+
+// startManager runs a manager without controllers in this process.
+func (i implementation) startManager(b *testing.B, config *rest.Config) manager.Manager {
+	b.Helper()
+	mgr, err := i.newManager(config)
+	require.NoError(b, err)
+	ended := make(chan error, 1)
+	go func() { ended <- mgr.Start(b.Context()) }()
+	b.Cleanup(func() { assert.NoError(b, <-ended) })
+	require.True(b, mgr.GetCache().WaitForCacheSync(b.Context()))
+	return mgr
+}
