@@ -1,6 +1,8 @@
 package actuatortest
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/shoot"
 )
@@ -123,6 +126,21 @@ func Surroundings(worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) 
 		put(client.ObjectKey{Namespace: worker.Namespace, Name: pool.UserDataSecretRef.Name}, pool.UserDataSecretRef.Key, "#!/bin/sh\n# joins pool "+pool.Name+"\n")
 	}
 	return objects, nil
+}
+
+// Install creates the Worker, and its [Surroundings] unless they exist.
+func Install(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	objects, err := Surroundings(worker, cluster)
+	for _, object := range objects {
+		err = cmp.Or(err, client.IgnoreAlreadyExists(c.Create(ctx, object)))
+	}
+	if err == nil {
+		err = c.Create(ctx, worker)
+	}
+	if err != nil {
+		return fmt.Errorf("installing %s: %w", kube.Describe(worker), err)
+	}
+	return nil
 }
 
 func clusterObject(name string, cluster *delegate.Cluster) (*extensionsv1alpha1.Cluster, error) {

@@ -6,5 +6,5 @@
 // For tests of your own there are its parts: a [Seed] in memory, which hosts a
 // simulated machine-controller-manager ([MCM]) for each Shoot, and a [Cloud] that
 // keeps the VMs, fails on request, and writes a [Ledger]. [NewWorker], [NewPool],
-// [NewCluster] and [Surroundings] build the input.
+// and [NewCluster] build the input, and [Install] stores it.
 package actuatortest

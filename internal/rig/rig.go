@@ -75,9 +75,7 @@ func place(t *testing.T, cloud *actuatortest.Cloud, worker *extensionsv1alpha1.W
 	r.Client = r.Seed.Client()
 	r.Factory = provider.NewFactory(r.SDK())
 	require.NoError(t, r.Seed.Host(t.Context(), worker.Namespace, cloud))
-	objects, err := actuatortest.Surroundings(worker, cluster)
-	require.NoError(t, err)
-	r.Create(append(objects, worker)...)
+	require.NoError(t, actuatortest.Install(t.Context(), r.Client, worker, cluster))
 	return r
 }
 
