@@ -22,10 +22,11 @@ import (
 const DefaultTimeout = 5 * time.Minute
 
 const (
-	// resync covers what no event announces, such as a stopped MCM.
-	resync = 30 * time.Second
 	// restFactor keeps a storm of events from using more than a fifth of a core.
 	restFactor = 4
+	// restCredit is how much rest a wait may owe. Its first checks, and those
+	// after a quiet spell, thus follow each other at once.
+	restCredit = 250 * time.Millisecond
 )
 
 var polling = utilwait.Backoff{Duration: 2 * time.Millisecond, Factor: 1.5, Steps: math.MaxInt, Cap: time.Second}
@@ -55,12 +56,16 @@ func (s Status) String() string {
 type Check func(context.Context) (Status, error)
 
 // Until returns when check has nothing pending. It sleeps until changed
-// signals. If changed is nil, it polls, ever more slowly.
+// signals, so check must depend on nothing that changed does not announce. If
+// changed is nil, it polls, ever more slowly.
 func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, check Check) error {
 	deadline := time.NewTimer(timeout)
 	defer deadline.Stop()
 	observer, backoff := observerOf(ctx), polling
-	var last Status
+	var (
+		last Status
+		rest pacer
+	)
 	defer func() {
 		if last.Pending != "" {
 			metrics.Waiting.Dec()
@@ -69,7 +74,7 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 	for {
 		began := time.Now()
 		status, err := check(ctx)
-		wake, pause := changed, resync
+		wake := changed
 		switch {
 		case busy(err):
 			status, wake = For("the API server: %v", err), nil
@@ -78,8 +83,9 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 		case err != nil || status.Pending == "":
 			return cmp.Or(err, observer.Working(ctx))
 		}
+		var poll <-chan time.Time
 		if wake == nil {
-			pause = backoff.Step()
+			poll = time.After(backoff.Step())
 		}
 		if status != last {
 			logr.FromContextOrDiscard(ctx).V(1).Info("Waiting", "for", status.Pending)
@@ -90,10 +96,10 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 		last = status
 		observer.Waiting(status)
 
-		rested := time.After(min(restFactor*time.Since(began), time.Second))
+		rested := time.After(rest.after(began, time.Now()))
 		select {
 		case <-wake:
-		case <-time.After(pause):
+		case <-poll:
 		case <-deadline.C:
 			return fmt.Errorf("%w after %s: %s", delegate.ErrTimeout, timeout, status)
 		case <-ctx.Done():
@@ -105,6 +111,20 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 			return interrupted(ctx, status)
 		}
 	}
+}
+
+// pacer spaces out the checks of one wait.
+type pacer struct {
+	// settled is when all checks so far will have had their rest.
+	settled time.Time
+}
+
+// after returns how long to rest after a check.
+func (p *pacer) after(began, ended time.Time) time.Duration {
+	owed := max(0, p.settled.Sub(began)) + restFactor*ended.Sub(began)
+	owed = min(owed, restCredit+time.Second)
+	p.settled = ended.Add(owed)
+	return max(0, owed-restCredit)
 }
 
 func interrupted(ctx context.Context, status Status) error {

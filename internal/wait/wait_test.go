@@ -39,11 +39,30 @@ func TestWithEventsItSleepsUntilOneComes(t *testing.T) {
 		var checks int
 		changed, done := make(chan struct{}), make(chan error)
 		go func() { done <- wait.Until(t.Context(), time.Hour, changed, pendingFor(&checks, 1)) }()
-		time.Sleep(20 * time.Second)
+		time.Sleep(20 * time.Minute)
 		synctest.Wait()
 		assert.Equal(t, 1, checks)
 		changed <- struct{}{}
 		assert.NoError(t, <-done)
+	})
+}
+
+func TestAStormOfEventsIsPacedOnlyOnceItLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const cost = 10 * time.Millisecond
+		storm := make(chan struct{})
+		close(storm)
+		var starts []time.Time
+		err := wait.Until(t.Context(), time.Hour, storm, func(context.Context) (wait.Status, error) {
+			time.Sleep(cost)
+			if starts = append(starts, time.Now()); len(starts) < 100 {
+				return wait.For("the kettle"), nil
+			}
+			return wait.Status{}, nil
+		})
+		assert.NoError(t, err)
+		assert.Equal(t, 5*cost, starts[5].Sub(starts[0]), "the first checks have no rest")
+		assert.Equal(t, 50*5*cost, starts[99].Sub(starts[49]), "later ones use a fifth of the time")
 	})
 }
 
