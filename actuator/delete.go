@@ -156,13 +156,21 @@ func (o *operation) deleteMachines(ctx context.Context) error {
 			return err
 		}
 	}
-	return o.awaitGone(ctx, func(seen *machines.Objects) *machines.Objects { return seen })
+	return o.await(ctx, gone(tree))
+}
+
+// tree picks all but the classes and their secrets.
+func tree(seen *machines.Objects) *machines.Objects {
+	return &machines.Objects{Machines: seen.Machines, Sets: seen.Sets, Deployments: seen.Deployments}
 }
 
 // deleteClasses comes after the Machines have gone, so that MCM can sweep a VM
-// whose creation was cut off.
+// whose creation was cut off. The server has the last word on that.
 func (o *operation) deleteClasses(ctx context.Context) error {
 	return o.poll(ctx, machines.All, func(live *machines.Objects) (wait.Status, error) {
+		if status, err := gone(tree)(live); err != nil || status.Pending != "" {
+			return status, err
+		}
 		return live.Gone(), cmp.Or(kube.Delete(ctx, o.client, live.Classes), kube.Delete(ctx, o.client, live.Secrets))
 	})
 }

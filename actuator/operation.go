@@ -142,22 +142,26 @@ func (o *operation) readCached(ctx context.Context) (*machines.Objects, error) {
 	return machines.Read(ctx, o.cached, o.worker.Namespace, machines.Tree, client.UnsafeDisableDeepCopy)
 }
 
-// awaitGone waits until the objects that pick selects are gone. The server has
-// the last word, because a cache may not have heard of an object yet.
-func (o *operation) awaitGone(ctx context.Context, pick func(*machines.Objects) *machines.Objects) error {
-	gone := func(seen *machines.Objects) (wait.Status, error) {
+// gone judges whether the objects that pick selects are gone.
+func gone(pick func(*machines.Objects) *machines.Objects) judge {
+	return func(seen *machines.Objects) (wait.Status, error) {
 		groups, _ := seen.Groups()
 		left := pick(seen)
 		going := kube.ByName(left.Deployments)
 		maps.DeleteFunc(groups, func(name string, _ *machines.Group) bool { return going[name] == nil })
 		return left.Gone(), rollout.FailedDeletions(maps.Values(groups))
 	}
+}
+
+// awaitGone waits until the objects that pick selects are gone. The server has
+// the last word, because a cache may not have heard of an object yet.
+func (o *operation) awaitGone(ctx context.Context, pick func(*machines.Objects) *machines.Objects) error {
 	if o.changes != nil {
-		if err := o.await(ctx, gone); err != nil {
+		if err := o.await(ctx, gone(pick)); err != nil {
 			return err
 		}
 	}
-	return o.poll(ctx, machines.Tree, gone)
+	return o.poll(ctx, machines.Tree, gone(pick))
 }
 
 // poll waits until the server's objects satisfy the judge.
