@@ -3,11 +3,13 @@ package controller
 import (
 	"context"
 	"maps"
+	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
@@ -29,17 +31,26 @@ func addStateController(mgr manager.Manager, w watches, a Actuator) error {
 	for _, kind := range []client.Object{&machinev1alpha1.MachineDeployment{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.Machine{}} {
 		b.Watches(kind, w.stateOfMachines())
 	}
-	return b.Complete(&stateReconciler{watches: w, live: mgr.GetAPIReader(), actuator: a})
+	return b.Complete(&stateReconciler{watches: w, live: mgr.GetAPIReader(), actuator: a, saved: utilcache.NewExpiring()})
 }
 
 type stateReconciler struct {
 	watches
 	live     client.Reader
 	actuator Actuator
+	// saved holds when each save of the last interval ended, by its request.
+	saved *utilcache.Expiring
 }
 
 // Reconcile saves one Worker's state.
 func (r *stateReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	// A change during a save is due one interval after the change, which is less
+	// than one after that save's write.
+	if ended, recent := r.saved.Get(request); recent {
+		if left := r.stateInterval - time.Since(ended.(time.Time)); left > 0 {
+			return reconcile.Result{RequeueAfter: left}, nil
+		}
+	}
 	worker, err := workers.Find(ctx, r.cached, request.NamespacedName)
 	if worker == nil || !r.serves(worker) {
 		return reconcile.Result{}, err
@@ -48,7 +59,11 @@ func (r *stateReconciler) Reconcile(ctx context.Context, request reconcile.Reque
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{}, r.actuator.SaveState(ctx, logr.FromContextOrDiscard(ctx), worker, cluster)
+	if err := r.actuator.SaveState(ctx, logr.FromContextOrDiscard(ctx), worker, cluster); err != nil {
+		return reconcile.Result{}, err
+	}
+	r.saved.Set(request, time.Now(), r.stateInterval)
+	return reconcile.Result{}, nil
 }
 
 // stateOfWorker catches up on the changes during which nothing could be written.
