@@ -25,8 +25,8 @@ const (
 	// usualSlots is what Gardener's providers run with, and ampleSlots leaves
 	// room beside a full seed's rolls.
 	usualSlots, ampleSlots = 5, 300
-	// window is a whole number of both implementations' periods.
-	window = 30 * time.Second
+	// window is a whole number of Gardener's poll periods.
+	window = 20 * time.Second
 	// aftermath covers the first progress report and the first saved state.
 	aftermath = 8 * time.Second
 	// arrivalCap ends the wait for a slot, which only a roll's timeout would free.
@@ -35,16 +35,17 @@ const (
 
 // BenchmarkFullSeed measures a seed whose Workers all wait in the middle of a
 // roll. Each namespace has a Worker for either implementation, so that both wait
-// on the same machines at the same time. No machine changes meanwhile.
+// on the same machines at the same time.
 func BenchmarkFullSeed(b *testing.B) {
 	full, small := startSeed(b), startSeed(b)
-	full.fill(b, fullSeed, ours, theirs)
+	rolls := full.fill(b, fullSeed, ours, theirs)
 	small.fill(b, smallSeed, ours)
 	gardeners := full.startWaiting(b, theirs, fullSeed, fullSeed)
 	mine, few := full.startWaiting(b, ours, 0, fullSeed), small.startWaiting(b, ours, 0, smallSeed)
 	time.Sleep(aftermath)
 	compareUsage(b, gardeners, mine, few)
 	few.stop()
+	compareUsageInMotion(b, gardeners, mine, rolls)
 	for _, of := range both {
 		require.Len(b, kube.Filter(full.workers(b, of), processing), fullSeed, "the Workers of %s must have waited throughout", of)
 	}
@@ -82,16 +83,41 @@ func compareUsage(b *testing.B, gardeners, mine, few *child) {
 			f.memory, f.goroutines = append(f.memory, float64(now.Resident)/(1<<20)), append(f.goroutines, float64(now.Goroutines))
 		}
 	}
-	heading("Waiting Workers with %d machines each, in %s", machinesEach, window)
+	heading("Waiting Workers with %d machines each, in %s without a change", machinesEach, window)
 	for _, f := range all {
 		show(f.label+": CPU", "ms", f.cpu)
 		show(f.label+": resident", "MiB", f.memory)
 		show(f.label+": goroutines", "", f.goroutines)
 	}
-	atMost("CPU against Gardener's", all[1].cpu.median()/all[0].cpu.median(), 1.0/10)
+	// Means, because a median would leave out the rare garbage collection.
+	atMost("CPU against Gardener's", all[1].cpu.mean()/all[0].cpu.mean(), 1.0/10)
 	atMost("memory against Gardener's", all[1].memory.median()/all[0].memory.median(), 1)
-	atMost("growth of CPU", all[1].cpu.median()/all[2].cpu.median(), fullSeed/smallSeed)
+	atMost("growth of CPU", all[1].cpu.mean()/all[2].cpu.mean(), fullSeed/smallSeed)
 	atMost("growth of memory", all[1].memory.median()/all[2].memory.median(), fullSeed/smallSeed)
+}
+
+// compareUsageInMotion shows what the rolls' steps cost. Ours reports each in the
+// Worker's status and saves it in the state, and Gardener's does neither.
+func compareUsageInMotion(b *testing.B, gardeners, mine *child, rolls []*player) {
+	b.Helper()
+	advance := func(d time.Duration) {
+		for range d / time.Second {
+			due := time.After(time.Second)
+			require.NoError(b, rolls[0].replaceOne(b.Context()))
+			rolls = rolls[1:]
+			<-due
+		}
+	}
+	// The state of a step is saved this much later.
+	advance(5 * time.Second)
+	theirsBefore, oursBefore := gardeners.usage(b), mine.usage(b)
+	advance(window)
+	var theirCPU, ourCPU series
+	theirCPU.addMillis(gardeners.usage(b).CPU - theirsBefore.CPU)
+	ourCPU.addMillis(mine.usage(b).CPU - oursBefore.CPU)
+	heading("The same, while each second one of the Workers has a machine replaced")
+	show("Gardener's, 250 Workers: CPU", "ms", theirCPU)
+	show("ours, 250 Workers: CPU", "ms", ourCPU)
 }
 
 func compareArrivals(b *testing.B, idle, full *seed) {
@@ -162,9 +188,10 @@ func (s *seed) arrive(ctx context.Context, of implementation, limit time.Duratio
 }
 
 // fill adds sites in which half of the machines have been replaced.
-func (s *seed) fill(b *testing.B, sites int, implementations ...implementation) {
+func (s *seed) fill(b *testing.B, sites int, implementations ...implementation) []*player {
 	b.Helper()
-	require.NoError(b, parallel.Each(b.Context(), make([]struct{}, sites), func(ctx context.Context, _ struct{}) error {
+	rolls := kube.Pointers(make([]player, sites))
+	require.NoError(b, parallel.Each(b.Context(), rolls, func(ctx context.Context, mcm *player) error {
 		at, err := s.newSite(ctx, pool("cpu", machinesEach, "a"))
 		if err != nil {
 			return err
@@ -178,9 +205,10 @@ func (s *seed) fill(b *testing.B, sites int, implementations ...implementation) 
 		if err != nil {
 			return err
 		}
-		mcm := &player{client: s.client, deployment: deployments[0]}
+		*mcm = player{client: s.client, deployment: deployments[0]}
 		return cmp.Or(mcm.addSet(ctx, mcm.class()+"-old", machinesEach/2), mcm.addSet(ctx, mcm.class(), machinesEach/2), mcm.report(ctx, machinesEach/2))
 	}))
+	return rolls
 }
 
 // startWaiting starts a controller, and returns when so many Workers wait in it.

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -87,6 +88,14 @@ func (p *player) complete(ctx context.Context) error {
 		return err
 	}
 	return p.report(ctx, p.deployment.Spec.Replicas)
+}
+
+// replaceOne takes a roll from the first set to the last one step further.
+func (p *player) replaceOne(ctx context.Context) error {
+	done := p.deployment.Status.UpdatedReplicas
+	old, replacement := p.machines[0], withVM(newMachine(p.sets[len(p.sets)-1], int(done)))
+	p.machines = append(p.machines[1:], replacement)
+	return cmp.Or(p.client.Create(ctx, replacement), p.client.Delete(ctx, old), p.report(ctx, done+1))
 }
 
 func (p *player) hold(ctx context.Context, objects ...client.Object) error {

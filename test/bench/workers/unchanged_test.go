@@ -14,6 +14,8 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
@@ -45,9 +47,12 @@ func BenchmarkNothingToDo(b *testing.B) {
 		subjects = append(subjects, &subject{label: string(of), run: actuator.reconcile, site: at, worker: worker, requests: requests})
 		if of == ours {
 			subjects = append(subjects, &subject{label: "the delegate and one status write alone", run: leastWork(newFactory(mgr), at), site: at, worker: worker, requests: requests})
+		} else {
+			live := of.operations(uncached{mgr}, newFactory(mgr))
+			subjects = append(subjects, &subject{label: "Gardener's time without a cache", run: live.reconcile, site: at, worker: worker, requests: requests})
 		}
 	}
-	mine, floor, gardeners := subjects[0], subjects[1], subjects[2]
+	mine, floor, gardeners, live := subjects[0], subjects[1], subjects[2], subjects[3]
 	var last []request
 	for range 30 * *rounds {
 		for _, sub := range subjects {
@@ -67,14 +72,23 @@ func BenchmarkNothingToDo(b *testing.B) {
 	show("our writes", "", mine.writes)
 	atMost("our most writes", slices.Max(mine.writes), 1)
 	show("Gardener's time", "ms", gardeners.times)
+	show(live.label, "ms", live.times)
 	show("our time", "ms", mine.times)
 	show(floor.label, "ms", floor.times)
 	atMost("ratio of the medians", mine.times.median()/gardeners.times.median(), 1.0/4)
+	atMost("the same against Gardener's without a cache", mine.times.median()/live.times.median(), 1.0/4)
 	heading("The requests of our last Reconcile")
 	for _, r := range last {
 		fmt.Printf("  %5.1f to %5.1f ms  %s %s\n", r.began.Sub(last[0].began).Seconds()*1000, r.ended.Sub(last[0].began).Seconds()*1000, r.method, r.target)
 	}
 }
+
+// uncached has an actuator decide on reads from the server, as ours always does.
+type uncached struct {
+	manager.Manager
+}
+
+func (m uncached) GetClient() client.Client { return kube.Live(m.Manager) }
 
 // leastWork is what no actuator can leave out: the delegate's calls, and the
 // new timestamp that gardenlet waits for.
