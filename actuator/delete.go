@@ -19,6 +19,7 @@ import (
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
+	"github.com/workerkit/workerkit/state"
 )
 
 // Delete has MCM delete every VM, without draining its node, and returns when no
@@ -65,9 +66,7 @@ func (o *operation) forceDelete(ctx context.Context) error {
 			if !o.ownsState() && !seal.Leaving(o.worker) {
 				return nil
 			}
-			result, err := migrate.Abandon(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
-			metrics.Released.Add(float64(count(result.Released, "Machine")))
-			return err
+			return o.releaseUnsaved(ctx)
 		},
 	)
 }
@@ -76,7 +75,17 @@ func (o *operation) releaseLeftovers(ctx context.Context) error {
 	if found, err := o.anythingLeft(ctx); !found {
 		return err
 	}
+	if format, _ := state.FormatOf(workers.State(o.worker)); format == state.FormatMissing {
+		// The Machines were replayed from the ShootState, which still has them.
+		return o.releaseUnsaved(ctx)
+	}
 	return o.release(ctx)
+}
+
+func (o *operation) releaseUnsaved(ctx context.Context) error {
+	result, err := migrate.Abandon(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
+	metrics.Released.Add(float64(count(result.Released, "Machine")))
+	return err
 }
 
 // anythingLeft reports whether there is a machine object, or a trace of one.

@@ -37,8 +37,9 @@ func (o *operation) migrate(ctx context.Context) error {
 	handOver := o.leaveToGardenlet
 	switch {
 	case seal.Leaving(o.worker):
-		// A release that has begun is finished, whatever the Cluster says by now.
-		handOver = o.release
+		// A release that has begun is finished, whatever the Cluster or the delegate
+		// say by now. The pre hook succeeded before the seal.
+		return inOrder(ctx, o.release, o.newDelegate, call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
 	case o.cluster == nil && o.owner == state.OwnerAuto:
 		return fmt.Errorf("%w of %s: create Cluster %s, or pin the owner with actuator.WithOwner",
 			errNoOwner, kube.Describe(o.worker), o.worker.Namespace)

@@ -1,19 +1,25 @@
 package actuator_test
 
 import (
+	"io"
 	"testing"
+	"testing/synctest"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/controller"
 	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/rig"
 	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -123,6 +129,50 @@ func TestAReleaseThatHasBegunIsFinished(t *testing.T) {
 	require.Error(t, r.Migrate())
 	r.Around = nil
 	r.UnderGardenlet("v1.155.2")
+	r.Factory = failingAt(t, r.Factory, "PreMigrateHook", io.EOF)
 	require.NoError(t, r.Migrate())
 	assert.Empty(t, r.Objects().Summary())
+}
+
+func TestStateWhoseRestoreRequestWasLostStopsReconcile(t *testing.T) {
+	source := rig.Running(t)
+	require.NoError(t, source.SaveState())
+	source.StopMCM()
+	r, untouched := source.Destination(workers.State(source.Worker())), source.Untouched()
+	r.Request("")
+	assert.ErrorIs(t, r.Reconcile(), state.ErrSealed)
+	require.NoError(t, r.SaveState())
+	require.NoError(t, r.Restore())
+	untouched()
+}
+
+func TestAGardenerVersionProvesNothingWithoutAGardenlet(t *testing.T) {
+	r := rig.New(t).Destination(nil)
+	r.UnderGardenlet("v1.155.2")
+	r.Options = []actuator.Option{actuator.WithOwner(state.OwnerExtension)}
+	assert.ErrorIs(t, r.Restore(), restore.ErrMissingState)
+}
+
+func TestDeleteReleasesAPartialReplayFromTheShootState(t *testing.T) {
+	r := rig.Running(t).Moved()
+	untouched := r.Untouched()
+	r.FailFrom(3, "create", "Machine")
+	require.Error(t, r.Restore())
+	r.Around = nil
+	r.SetState(nil)
+	require.NoError(t, r.Delete())
+	assert.Empty(t, r.Machines())
+	untouched()
+}
+
+func TestInvariant3ALaggingDeploymentIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.Running(t)
+		lagging := &appsv1.Deployment{}
+		require.NoError(t, r.Client.Get(t.Context(), client.ObjectKey{Namespace: r.Key.Namespace, Name: mcm.Name}, lagging))
+		lagging.Status.ObservedGeneration = lagging.Generation
+		require.NoError(t, r.Client.Status().Update(t.Context(), lagging))
+		assert.ErrorContains(t, r.Migrate(), "to report 0 replicas")
+		assert.Len(t, r.Machines(), 6)
+	})
 }

@@ -55,6 +55,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 	return inOrder(ctx,
 		r.refresh,
 		r.refuseIfSealed,
+		r.refuseIfUnrestored,
 		r.newDelegate,
 		call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook),
 		r.generate,
@@ -77,6 +78,22 @@ func (o *operation) refuseIfSealed(context.Context) error {
 		return fmt.Errorf("%w: %s is being moved; restore it in the one seed where its machines are to run", state.ErrSealed, kube.Describe(o.worker))
 	}
 	return nil
+}
+
+// refuseIfUnrestored finds a pending restore whose request was lost: the Worker has
+// never run here, and its state names VMs of which the seed knows nothing.
+func (o *operation) refuseIfUnrestored(ctx context.Context) error {
+	if o.worker.Status.MachineDeploymentsLastUpdateTime != nil || seal.Replayed(o.worker) {
+		return nil
+	}
+	if saved, err := state.Decode(workers.State(o.worker)); err == nil && len(saved.Machines()) == 0 {
+		return nil
+	}
+	if live, err := o.readLive(ctx, machines.Deployments); err != nil || len(live.Deployments) > 0 {
+		return err
+	}
+	// The note keeps the state from being overwritten.
+	return cmp.Or(seal.Mark(ctx, o.client, o.worker, seal.Pending), o.refuseIfSealed(ctx))
 }
 
 func (r *reconciliation) generate(ctx context.Context) (err error) {

@@ -33,7 +33,8 @@ func (o *operation) restore(ctx context.Context) error {
 	if err := o.newDelegate(ctx); err != nil {
 		return err
 	}
-	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate, restore.WithTimeout(o.timeout), restore.WithGardenReader(o.garden))
+	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate,
+		restore.WithTimeout(o.timeout), restore.WithGardenReader(o.garden), restore.WithOwner(o.owner))
 	created := count(result.Created, "Machine")
 	metrics.Restored.Add(float64(created))
 	if err == nil && !result.Skipped {

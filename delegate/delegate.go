@@ -25,9 +25,9 @@ type WorkerDelegate interface {
 	// gardener.cloud/purpose=machineclass, or they are never cleaned up.
 	//
 	// Reconcile calls it before it applies the deployments, Restore after the
-	// Machines are back, and Delete first of all, with no earlier call of
-	// GenerateMachineDeployments. It must delete nothing. If it fails, what it
-	// wrote stays and no deployment is touched.
+	// Machines are back. Delete calls it if any machine object is left, with no
+	// earlier call of GenerateMachineDeployments. It must delete nothing. If it
+	// fails, what it wrote stays and no deployment is touched.
 	DeployMachineClasses(context.Context) error
 
 	// UpdateMachineImagesStatus records the images in use in the Worker's
@@ -44,8 +44,8 @@ type Factory interface {
 	// WorkerDelegate returns the delegate for one operation on a Worker. The
 	// Cluster, and each of its parts, may be nil.
 	//
-	// It is called at the start of every operation, for many Workers at once.
-	// It must change nothing. An error ends the operation, a forced deletion
+	// It is called for many Workers at once: at the start of an operation, and
+	// again for the Reconcile that ends a Restore. It must change nothing. An error ends the operation, a forced deletion
 	// too, so leave calls to the cloud to the delegate's methods.
 	WorkerDelegate(context.Context, *extensionsv1alpha1.Worker, *Cluster) (WorkerDelegate, error)
 }

@@ -38,7 +38,7 @@ type PostDeleteHook interface {
 type PreRestoreHook interface {
 	// PreRestoreHook runs in Restore before the deployments are generated. It
 	// must recover every input of their names and hashes, or the nodes roll on
-	// arrival. It may change status.providerStatus. If it fails, no machine
+	// arrival. A retry skips it once the replay is done. It may change status.providerStatus. If it fails, no machine
 	// object is written.
 	PreRestoreHook(context.Context) error
 }
@@ -47,7 +47,7 @@ type PreRestoreHook interface {
 type PreMigrateHook interface {
 	// PreMigrateHook is the first step of Migrate. It must leave the VMs,
 	// the machine objects and status.state alone. If it fails, nothing is
-	// stopped or released.
+	// stopped or released. A retry skips it once the snapshot is sealed.
 	PreMigrateHook(context.Context) error
 }
 
@@ -62,7 +62,7 @@ type PostMigrateHook interface {
 // ForceDeleteHook lets go of what the provider keeps in the seed.
 type ForceDeleteHook interface {
 	// ForceDeleteHook is the first step of ForceDelete. The cloud may be out of
-	// reach, so it must not wait for it. If it fails, nothing is released and
+	// reach, and the VMs may have moved on, so it must leave the cloud alone. If it fails, nothing is released and
 	// the Worker stays.
 	ForceDeleteHook(context.Context) error
 }

@@ -43,7 +43,7 @@ func missing(data []byte) bool {
 // lookElsewhere holds invariant 6: no data and no error means that there is
 // proof of an empty state.
 func (r *restoration) lookElsewhere(ctx context.Context) ([]byte, error) {
-	provablyEmpty := shoot.Hibernated(r.cluster) || handsStateOver(shoot.GardenerVersion(r.cluster))
+	provablyEmpty := shoot.Hibernated(r.cluster) || r.owner != state.OwnerExtension && handsStateOver(shoot.GardenerVersion(r.cluster))
 	key := client.ObjectKeyFromObject(shoot.Of(r.cluster))
 	why := "there is no ShootState to ask"
 	if r.garden != nil && key.Name != "" {

@@ -16,6 +16,7 @@ import (
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -49,7 +50,7 @@ func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted
 		if _, restored := p.goal.Saved[name]; restored || len(saved.Machines) == 0 {
 			continue
 		}
-		if !abandoned(worker, name) {
+		if !workers.Abandons(worker, name) {
 			unwanted = append(unwanted, name)
 			stranded = append(stranded, kube.Names(kube.Pointers(saved.Machines))...)
 		}
@@ -65,13 +66,6 @@ func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted
 			ErrUnwanted, prose.List(unwanted), kube.Describe(worker), prose.List(stranded), AbandonAnnotation, strings.Join(unwanted, ","))
 	}
 	return p, nil
-}
-
-func abandoned(worker *extensionsv1alpha1.Worker, deployment string) bool {
-	return slices.ContainsFunc(strings.Split(worker.Annotations[AbandonAnnotation], ","), func(listed string) bool {
-		listed = strings.TrimSpace(listed)
-		return listed == deployment || listed == "*"
-	})
 }
 
 func (p *plan) add(wanted delegate.MachineDeployment, saved *state.Deployment) {

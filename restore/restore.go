@@ -20,8 +20,9 @@ import (
 
 // AbandonAnnotation on a Worker lists the saved deployments that Restore may
 // leave out although they have machines: names separated by commas, or "*".
-// MCM then deletes their VMs, without a drain.
-const AbandonAnnotation = "workerkit.github.io/abandon-deployments"
+// MCM then deletes their VMs, without a drain. It serves one replay, which
+// removes it.
+const AbandonAnnotation = workers.AbandonAnnotation
 
 // Refusals, each made before MCM starts. Test for them with [errors.Is].
 var (
@@ -64,7 +65,14 @@ func WithGardenReader(garden client.Reader) Option {
 	return func(r *restoration) { r.garden = garden }
 }
 
+// WithOwner says who owns the machine state. Only a gardenlet's version can prove
+// that missing state is empty. The default is [state.OwnerAuto].
+func WithOwner(owner state.Owner) Option {
+	return func(r *restoration) { r.owner = owner }
+}
+
 type restoration struct {
+	owner    state.Owner
 	client   client.Client
 	garden   client.Reader
 	timeout  time.Duration
@@ -86,6 +94,9 @@ func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker
 }
 
 func (r *restoration) run(ctx context.Context) error {
+	if r.worker == nil || r.delegate == nil {
+		return errors.New("cannot restore: pass the Worker and its delegate")
+	}
 	given := workers.State(r.worker)
 	if err := workers.Refresh(ctx, r.client, r.worker); err != nil {
 		return err

@@ -269,6 +269,7 @@ func TestA12MachinesOfADroppedDeploymentStopTheRestore(t *testing.T) {
 	result, err := run(r)
 	require.NoError(t, err)
 	assert.Len(t, result.LeftOut, 3)
+	assert.NotContains(t, r.Worker().Annotations, restore.AbandonAnnotation, "it serves one replay")
 	assert.Len(t, r.Cloud.VMs(), 3)
 }
 

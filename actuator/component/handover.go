@@ -37,7 +37,10 @@ func (m *move) handOver(ctx context.Context) error {
 	if err := m.destination.putResources(ctx, references, resources); err != nil {
 		return err
 	}
-	put := func() error { return m.destination.putState(ctx, saved, references) }
+	// With providerStatus, an image that the CloudProfile has dropped still resolves.
+	put := func() error {
+		return m.destination.putState(ctx, saved, references, m.source.worker.Status.ProviderStatus)
+	}
 	if m.stage != departing {
 		return put()
 	}

@@ -70,8 +70,8 @@ func (m *move) check(ctx context.Context) error {
 
 func (s *side) checkCluster(role string) error {
 	switch {
-	case s.cluster == nil && s.owner == state.OwnerAuto:
-		return fmt.Errorf("the %s has no Cluster %s: create it", role, s.values.Namespace)
+	case s.cluster == nil:
+		return fmt.Errorf("the %s has no Cluster %s, by which a move tells seeds apart: create it", role, s.values.Namespace)
 	case s.owner.Resolve(s.cluster) != state.OwnerExtension:
 		return fmt.Errorf("a gardenlet owns the machine state in the %s: move the Shoot through Gardener", role)
 	case shoot.Failed(s.cluster):
@@ -108,7 +108,7 @@ func (m *move) checkSource(ctx context.Context) (err error) {
 	}
 	var stranded []string
 	for name, saved := range m.result.Snapshot.MachineDeployments {
-		if len(saved.Machines) > 0 && !published.Has(name) && worker.Annotations[restore.AbandonAnnotation] == "" {
+		if len(saved.Machines) > 0 && !published.Has(name) && !workers.Abandons(worker, name) {
 			stranded = append(stranded, name)
 		}
 	}

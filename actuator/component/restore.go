@@ -17,7 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -40,18 +43,23 @@ func (w *Worker) Restore(ctx context.Context, shootState *gardencorev1beta1.Shoo
 		if err := w.putResources(ctx, entry.Resources, shootState.Spec.Resources); err != nil {
 			return err
 		}
-		if err := w.putState(ctx, saved, entry.Resources); err != nil {
+		if err := w.putState(ctx, saved, entry.Resources, nil); err != nil {
 			return err
 		}
 	}
 	return w.request(ctx, v1beta1constants.GardenerOperationRestore)
 }
 
-func (w *Worker) putState(ctx context.Context, saved []byte, resources []gardencorev1beta1.NamedResourceReference) error {
+func (w *Worker) putState(ctx context.Context, saved []byte, resources []gardencorev1beta1.NamedResourceReference, providerStatus *runtime.RawExtension) error {
 	return workers.UpdateStatus(ctx, w.client, w.object(), func(live *extensionsv1alpha1.Worker) error {
-		if format, _ := state.FormatOf(workers.State(live)); format != state.FormatMissing && !workers.Migrated(live) {
+		if hasState(live) && !workers.Migrated(live) {
 			return nil
 		}
+		if format, _ := state.FormatOf(saved); format == state.FormatMissing && seal.Sealed(live) && seal.OnState(live) {
+			return fmt.Errorf("%w from the ShootState, and the sealed snapshot of %s may be the only one: pass a nil ShootState to restore it, or remove it",
+				restore.ErrMissingState, kube.Describe(live))
+		}
+		live.Status.ProviderStatus = cmp.Or(providerStatus.DeepCopy(), live.Status.ProviderStatus)
 		live.Status.State, live.Status.Resources = nil, resources
 		if len(saved) > 0 {
 			live.Status.State = &runtime.RawExtension{Raw: bytes.Clone(saved)}

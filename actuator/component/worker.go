@@ -65,7 +65,7 @@ type Worker struct {
 	deployments     []extensionsv1alpha1.MachineDeployment
 }
 
-// New returns the component for a Worker. c may read from a cache.
+// New returns the component for a Worker. c must be uncached.
 func New(c client.Client, values Values, opts ...Option) *Worker {
 	return &Worker{settings: newSettings(opts), client: c, values: values}
 }
@@ -160,9 +160,8 @@ func (w *Worker) request(ctx context.Context, operation string) error {
 func (w *Worker) annotate(worker *extensionsv1alpha1.Worker, operation string) {
 	// The request that this one replaces may be the only sign of a pending restore.
 	// Without one, the extension would take the empty namespace for the truth.
-	replaces := operation == v1beta1constants.GardenerOperationMigrate || operation == v1beta1constants.GardenerOperationReconcile
-	if replaces && seal.Sealed(worker) && !seal.OnState(worker) {
-		metav1.SetMetaDataAnnotation(&worker.ObjectMeta, seal.Annotation, seal.Pending)
+	if operation == v1beta1constants.GardenerOperationMigrate || operation == v1beta1constants.GardenerOperationReconcile {
+		seal.KeepPending(worker)
 	}
 	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerOperation, operation)
 	w.stamp(worker)

@@ -33,6 +33,7 @@ import (
 	"github.com/workerkit/workerkit/internal/rig"
 	"github.com/workerkit/workerkit/internal/scenario"
 	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -165,6 +166,23 @@ func TestRestoreReplacesOnlyStaleState(t *testing.T) {
 		assert.Subset(t, []string{"wait-for-state"}, requests, why)
 		assert.Equal(t, "restore", workers.Request(r.Worker()), why)
 	}
+}
+
+func TestRestoreDoesNotEraseTheOnlySealedSnapshot(t *testing.T) {
+	r := rig.Running(t)
+	require.NoError(t, r.Migrate())
+	r.SetLastOperation("Migrate", "Succeeded")
+	assert.ErrorIs(t, component.New(r.Client, shootValues()).Restore(t.Context(), &gardencorev1beta1.ShootState{}), restore.ErrMissingState)
+	assert.Len(t, r.Saved().Machines(), 6)
+}
+
+func TestMoveKeepsAWithdrawnImageResolvable(t *testing.T) {
+	s := scenario.NewShoot(t, scenario.NewSimulated(t), scenario.Pool("cpu", 1, 1, "a"))
+	from := s.In(scenario.SeedA)
+	from.Deploy()
+	s.Cluster.CloudProfile.Spec.MachineImages = nil
+	_, err := component.Move(t.Context(), from.Key().Name, from.Location, s.In(scenario.SeedB).Location, component.WithErrorTolerance(0))
+	assert.NoError(t, err)
 }
 
 func TestDeployAfterAnInterruptedRestoreSweepsNothing(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -49,10 +48,7 @@ func (j *job) begin(ctx context.Context) error {
 // hold adds the finalizer. It also notes a pending restore, which the status
 // would no longer show once a Migrate or Delete had begun.
 func (j *job) hold(ctx context.Context) error {
-	pending := j.operation == opRestore && j.worker.Annotations[seal.Annotation] == ""
-	if j.operation == opMigrate || j.operation == opDelete {
-		pending = workers.Unfinished(j.worker, opRestore) && j.worker.Annotations[seal.Annotation] == ""
-	}
+	pending := seal.KeepPending(j.worker.DeepCopy())
 	finalize := j.operation != opMigrate && j.operation != opDelete && !controllerutil.ContainsFinalizer(j.worker, Finalizer)
 	if !pending && !finalize {
 		return nil
@@ -61,9 +57,7 @@ func (j *job) hold(ctx context.Context) error {
 		if finalize {
 			controllerutil.AddFinalizer(live, Finalizer)
 		}
-		if pending {
-			metav1.SetMetaDataAnnotation(&live.ObjectMeta, seal.Annotation, seal.Pending)
-		}
+		seal.KeepPending(live)
 		return nil
 	})
 }

@@ -39,6 +39,9 @@ func due(worker *extensionsv1alpha1.Worker) gardencorev1beta1.LastOperationType 
 		return opRestore
 	case worker.Status.LastOperation == nil, workers.Unfinished(worker, opCreate):
 		return opCreate
+	case request == v1beta1constants.GardenerOperationReconcile && workers.Unfinished(worker, opMigrate) && !seal.Sealed(worker):
+		// Nothing has been released, and a refusal's remedy may need a Reconcile.
+		return opReconcile
 	case workers.Unfinished(worker, opMigrate), workers.Unfinished(worker, opRestore):
 		return worker.Status.LastOperation.Type
 	case workers.Migrated(worker):

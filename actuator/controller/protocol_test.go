@@ -9,6 +9,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/workerkit/workerkit/internal/seal"
 )
@@ -31,6 +32,8 @@ func worker(words string) *extensionsv1alpha1.Worker {
 			w.Generation++
 		case word == "again":
 			metav1.SetMetaDataAnnotation(&w.ObjectMeta, v1beta1constants.GardenerTimestamp, "later")
+		case word == "sealed":
+			w.Status.State = &runtime.RawExtension{Raw: []byte(`{"workerkit":{"sealed":true}}`)}
 		case word == "marked":
 			metav1.SetMetaDataAnnotation(&w.ObjectMeta, seal.Annotation, seal.Done)
 		default:
@@ -47,7 +50,9 @@ func TestDue(t *testing.T) {
 		"Create/Succeeded":               opReconcile,
 		"Restore/Succeeded":              opReconcile,
 		"migrate deleted held":           opMigrate,
-		"reconcile Migrate/Error":        opMigrate,
+		"Migrate/Error":                  opMigrate,
+		"reconcile Migrate/Error":        opReconcile,
+		"reconcile sealed Migrate/Error": opMigrate,
 		"restore deleted held":           opDelete,
 		"deleted":                        opNone,
 		"restore Migrate/Succeeded":      opRestore,

@@ -72,15 +72,28 @@ func ScaleDown(ctx context.Context, c client.Client, namespace string) error {
 func Stop(ctx context.Context, c client.Client, namespace string, timeout time.Duration) error {
 	return wait.Until(ctx, timeout, nil, func(ctx context.Context) (wait.Status, error) {
 		// Scaled on every round, in case somebody starts it again meanwhile.
-		if err := ScaleDown(ctx, c, namespace); err != nil {
+		deployment, err := read(ctx, c, namespace)
+		if stateOf(deployment) == Running {
+			err = scale(ctx, c, deployment, 0)
+		}
+		if err != nil {
 			return wait.Status{}, err
 		}
 		live, err := pods(ctx, c, namespace)
+		if len(live) == 0 && err == nil && mayYetStart(deployment) {
+			return wait.For("Deployment %s/%s to report 0 replicas", namespace, Name), nil
+		}
 		if len(live) == 0 {
 			return wait.Status{}, err
 		}
 		return wait.For("the %s pods %s in namespace %s to end", Name, prose.List(kube.Names(live)), namespace), nil
 	})
+}
+
+// mayYetStart reports whether a pod could still come of an earlier scale-up. A
+// Deployment that no controller has ever observed has no pods.
+func mayYetStart(d *appsv1.Deployment) bool {
+	return d != nil && d.Status.ObservedGeneration > 0 && (d.Status.ObservedGeneration < d.Generation || d.Status.Replicas > 0)
 }
 
 // Restart deletes MCM's pods.

@@ -64,9 +64,23 @@ func restorePending(worker *extensionsv1alpha1.Worker) bool {
 		worker.Annotations[Annotation] == Pending
 }
 
+// KeepPending notes a pending restore on the Worker, before a write removes the
+// request or the last operation that shows it. It reports whether it had to.
+func KeepPending(worker *extensionsv1alpha1.Worker) bool {
+	if worker.Annotations[Annotation] != "" || !restorePending(worker) {
+		return false
+	}
+	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, Annotation, Pending)
+	return true
+}
+
 // Mark sets the replay annotation, or removes it if progress is "".
 func Mark(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, progress string) error {
 	return workers.Update(ctx, c, worker, func(live *extensionsv1alpha1.Worker) error {
+		if progress == Done {
+			// Left in place, it would give up VMs in every later move.
+			delete(live.Annotations, workers.AbandonAnnotation)
+		}
 		if delete(live.Annotations, Annotation); progress != "" {
 			metav1.SetMetaDataAnnotation(&live.ObjectMeta, Annotation, progress)
 		}
