@@ -222,6 +222,18 @@ func TestA6ShuffledListsGiveTheSameBytes(t *testing.T) {
 	})
 }
 
+func TestMachinesKeepTheirOwnNodeTemplates(t *testing.T) {
+	fleet := rig.Fleet(1, 5)
+	fleet.Machines()[2].Spec.NodeTemplateSpec.Labels["odd"] = "label"
+	fleet.Machines()[4].Spec.NodeTemplateSpec.Spec.Taints[0].Value = "odd"
+	got, err := state.Decode(encode(t, fleet))
+	require.NoError(t, err)
+	require.Equal(t, fleet, got)
+
+	got.Machines()[0].Spec.NodeTemplateSpec.Labels["changed"] = "later"
+	assert.Equal(t, fleet.Machines()[1], got.Machines()[1])
+}
+
 func TestEncodeRefusesWhatDecodeWould(t *testing.T) {
 	snapshot := rig.Fleet(1, 2)
 	snapshot.Machines()[0].Name = ""

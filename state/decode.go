@@ -40,7 +40,7 @@ func decode(data []byte) (*Snapshot, error) {
 		}
 	}
 	snapshot.Sealed = format == FormatWorkerkit && out.Stamp.Sealed
-	d := decoder{Decoder: jsontext.NewDecoder(plain), seen: newRegister()}
+	d := &decoder{Decoder: jsontext.NewDecoder(plain), seen: newRegister()}
 	return snapshot, d.state(snapshot)
 }
 
@@ -61,10 +61,14 @@ func unpack(packed []byte) (io.Reader, error) {
 // more than the snapshot, and stops at the first object that is wrong.
 type decoder struct {
 	*jsontext.Decoder
-	seen *register
+	seen      *register
+	templates lastTemplate
+	// stored and machines are used again for each Machine and each deployment.
+	stored   storedObject[storedSpec]
+	machines []machinev1alpha1.Machine
 }
 
-func (d decoder) state(snapshot *Snapshot) error {
+func (d *decoder) state(snapshot *Snapshot) error {
 	err := d.fields(map[string]func() error{"machineDeployments": func() error {
 		return d.members(func(name string) (err error) {
 			snapshot.MachineDeployments[name], err = d.deployment(name)
@@ -80,13 +84,14 @@ func (d decoder) state(snapshot *Snapshot) error {
 	return nil
 }
 
-func (d decoder) deployment(name string) (*Deployment, error) {
+func (d *decoder) deployment(name string) (*Deployment, error) {
 	saved := &Deployment{}
 	err := d.fields(map[string]func() error{
 		"replicas":    func() error { return jsonv2.UnmarshalDecode(d.Decoder, &saved.Replicas) },
 		"machineSets": func() error { return d.elements(func() error { return d.set(saved) }) },
-		"machines":    func() error { return d.elements(func() error { return d.machine(saved) }) },
+		"machines":    func() error { return d.elements(d.machine) },
 	})
+	saved.Machines, d.machines = append(saved.Machines, d.machines...), d.machines[:0]
 	saved.sort()
 	return saved, cmp.Or(err, d.seen.deployment(name, saved.Replicas))
 }
@@ -100,7 +105,13 @@ type storedObject[Spec any] struct {
 	} `json:"status"`
 }
 
-func (d decoder) set(into *Deployment) error {
+// storedSpec is a MachineSpec whose node template is read through a [lastTemplate].
+type storedSpec struct {
+	machinev1alpha1.MachineSpec
+	NodeTemplate templateReader `json:"nodeTemplate"`
+}
+
+func (d *decoder) set(into *Deployment) error {
 	var stored storedObject[machinev1alpha1.MachineSetSpec]
 	if err := jsonv2.UnmarshalDecode(d.Decoder, &stored); err != nil {
 		return err
@@ -112,9 +123,11 @@ func (d decoder) set(into *Deployment) error {
 	return err
 }
 
-func (d decoder) machine(into *Deployment) error {
-	var stored storedObject[machinev1alpha1.MachineSpec]
-	if err := jsonv2.UnmarshalDecode(d.Decoder, &stored); err != nil {
+func (d *decoder) machine() error {
+	stored := &d.stored
+	*stored = storedObject[storedSpec]{}
+	stored.Spec.NodeTemplate = templateReader{&d.templates, &stored.Spec.NodeTemplateSpec}
+	if err := jsonv2.UnmarshalDecode(d.Decoder, stored); err != nil {
 		return err
 	}
 	if node := stored.Status.Node; node != "" && stored.Metadata.Labels[machinev1alpha1.NodeLabelKey] == "" {
@@ -122,14 +135,14 @@ func (d decoder) machine(into *Deployment) error {
 	}
 	first, err := d.seen.machine(stored.Metadata.Name, stored.Spec.ProviderID)
 	if first {
-		into.Machines = append(into.Machines, portableMachine(&stored.Metadata, &stored.Spec))
+		d.machines = append(d.machines, portableMachine(&stored.Metadata, &stored.Spec.MachineSpec))
 	}
 	return err
 }
 
 // fields reads an object. It skips unknown keys, but an object that has only
 // such keys is of some other format, and not empty.
-func (d decoder) fields(readers map[string]func() error) error {
+func (d *decoder) fields(readers map[string]func() error) error {
 	var known, unknown bool
 	err := d.members(func(key string) error {
 		read, ok := readers[key]
@@ -145,7 +158,7 @@ func (d decoder) fields(readers map[string]func() error) error {
 	return err
 }
 
-func (d decoder) members(each func(key string) error) error {
+func (d *decoder) members(each func(key string) error) error {
 	return d.within('{', '}', func() error {
 		key, err := d.ReadToken()
 		if err != nil {
@@ -155,11 +168,11 @@ func (d decoder) members(each func(key string) error) error {
 	})
 }
 
-func (d decoder) elements(each func() error) error {
+func (d *decoder) elements(each func() error) error {
 	return d.within('[', ']', each)
 }
 
-func (d decoder) within(begin, end jsontext.Kind, each func() error) error {
+func (d *decoder) within(begin, end jsontext.Kind, each func() error) error {
 	token, err := d.ReadToken()
 	if err != nil {
 		return err

@@ -1,14 +1,17 @@
 package state
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/klauspost/compress/gzip"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,19 +36,39 @@ type plainState struct {
 }
 
 type plainDeployment struct {
-	Replicas    int32                                         `json:"replicas"`
-	MachineSets []plainObject[machinev1alpha1.MachineSetSpec] `json:"machineSets,omitempty"`
-	Machines    []plainObject[machinev1alpha1.MachineSpec]    `json:"machines,omitempty"`
+	Replicas    int32                                          `json:"replicas"`
+	MachineSets []plainObject[*machinev1alpha1.MachineSetSpec] `json:"machineSets,omitempty"`
+	Machines    []plainObject[plainSpec]                       `json:"machines,omitempty"`
 }
 
 type plainObject[Spec any] struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     *Spec             `json:"spec"`
+	Metadata plainMetadata `json:"metadata"`
+	Spec     Spec          `json:"spec"`
+}
+
+// plainMetadata is what [portable] keeps, without ObjectMeta's many empty fields.
+type plainMetadata struct {
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+func plainMetadataOf(m *metav1.ObjectMeta) plainMetadata {
+	return plainMetadata{Namespace: m.Namespace, Annotations: m.Annotations, Labels: m.Labels, Name: m.Name}
+}
+
+// plainSpec is a MachineSpec whose node template is JSON already. Its own fields
+// hide those of the same key in the spec.
+type plainSpec struct {
+	ProviderID   string         `json:"providerID,omitempty"`
+	NodeTemplate jsontext.Value `json:"nodeTemplate"`
+	*machinev1alpha1.MachineSpec
 }
 
 // kubernetesJSON gives the API types' omitempty tags the meaning they were
-// written for.
-var kubernetesJSON = jsonv2.JoinOptions(jsonv2.Deterministic(true), jsonv1.OmitEmptyWithLegacySemantics(true))
+// written for. Structs and maps cannot repeat a key, so that check is saved.
+var kubernetesJSON = jsonv2.JoinOptions(jsonv2.Deterministic(true), jsonv1.OmitEmptyWithLegacySemantics(true), jsontext.AllowDuplicateNames(true))
 
 // Encode returns the value for Worker.status.state. Snapshots with the same
 // content give the same bytes, whatever the order of their objects. A nil
@@ -55,21 +78,41 @@ func Encode(snapshot *Snapshot) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encoding machine state: %w", err)
 	}
-	var packed bytes.Buffer
-	packer, err := gzip.NewWriterLevel(&packed, gzip.DefaultCompression)
+	packed, err := pack(plain)
 	if err != nil {
 		return nil, fmt.Errorf("encoding machine state: %w", err)
 	}
-	if err := cmp.Or(jsonv2.MarshalWrite(io.MultiWriter(&meter{}, packer), plain, kubernetesJSON), packer.Close()); err != nil {
-		return nil, fmt.Errorf("encoding machine state: %w", err)
+	return jsonv2.Marshal(envelope{State: packed, Stamp: seal.Stamp{Version: version, Sealed: snapshot != nil && snapshot.Sealed}})
+}
+
+// pack compresses the JSON while it is being written. The two take about as long.
+func pack(plain plainState) ([]byte, error) {
+	const (
+		// level packs nearly as well as the highest, in half of its time.
+		level = 7
+		chunk = 256 << 10
+	)
+	var packed bytes.Buffer
+	packer, err := gzip.NewWriterLevel(&packed, level)
+	if err != nil {
+		return nil, err
 	}
-	return jsonv2.Marshal(envelope{State: packed.Bytes(), Stamp: seal.Stamp{Version: version, Sealed: snapshot != nil && snapshot.Sealed}})
+	from, to := io.Pipe()
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		chunks := bufio.NewWriterSize(to, chunk)
+		to.CloseWithError(cmp.Or(jsonv2.MarshalWrite(chunks, plain, kubernetesJSON), chunks.Flush()))
+	})
+	_, err = io.CopyBuffer(io.MultiWriter(&meter{}, packer), from, make([]byte, chunk))
+	err = cmp.Or(err, from.Close(), packer.Close())
+	writing.Wait()
+	return packed.Bytes(), err
 }
 
 // plainOf applies Decode's rules, so that nothing is stored that cannot be read.
 func plainOf(snapshot *Snapshot) (plainState, error) {
 	plain := plainState{MachineDeployments: map[string]plainDeployment{}}
-	seen := newRegister()
+	seen, templates := newRegister(), &lastTemplate{}
 	for name, deployment := range snapshot.deployments() {
 		if err := seen.deployment(name, deployment.Replicas); err != nil {
 			return plain, err
@@ -79,15 +122,19 @@ func plainOf(snapshot *Snapshot) (plainState, error) {
 			if first, err := seen.set(set.Name); err != nil {
 				return plain, err
 			} else if first {
-				out.MachineSets = append(out.MachineSets, plainObject[machinev1alpha1.MachineSetSpec]{portable(&set.ObjectMeta), &set.Spec})
+				out.MachineSets = append(out.MachineSets, plainObject[*machinev1alpha1.MachineSetSpec]{plainMetadataOf(&set.ObjectMeta), &set.Spec})
 			}
 		}
 		for _, machine := range kube.Pointers(deployment.Machines) {
 			if first, err := seen.machine(machine.Name, machine.Spec.ProviderID); err != nil {
 				return plain, err
 			} else if first {
+				template, err := templates.encode(&machine.Spec.NodeTemplateSpec)
+				if err != nil {
+					return plain, err
+				}
 				metadata := portableMachine(&machine.ObjectMeta, &machine.Spec).ObjectMeta
-				out.Machines = append(out.Machines, plainObject[machinev1alpha1.MachineSpec]{metadata, &machine.Spec})
+				out.Machines = append(out.Machines, plainObject[plainSpec]{plainMetadataOf(&metadata), plainSpec{machine.Spec.ProviderID, template, &machine.Spec}})
 			}
 		}
 		sortPlain(out.MachineSets)
