@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -116,15 +117,28 @@ func (m *migration) dropFinalizers(ctx context.Context, object client.Object) er
 	// Written out, because computing it would serialize each Machine twice.
 	var patch struct {
 		Metadata struct {
-			ResourceVersion string   `json:"resourceVersion"`
-			Finalizers      []string `json:"finalizers"`
+			ResourceVersion string     `json:"resourceVersion"`
+			Finalizers      []string   `json:"finalizers"`
+			ManagedFields   []struct{} `json:"managedFields,omitempty"`
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion = object.GetResourceVersion()
 	patch.Metadata.Finalizers = kube.Filter(object.GetFinalizers(), func(name string) bool { return !machines.IsFinalizer(name) })
+	var answer client.Object
+	if machine, ok := object.(*machinev1alpha1.Machine); ok {
+		// Machines are many, and about to go. One empty entry resets the managed
+		// fields, which spares the server their upkeep, and only metadata is sent back.
+		patch.Metadata.ManagedFields = []struct{}{{}}
+		answer = &metav1.PartialObjectMetadata{
+			TypeMeta:   metav1.TypeMeta{APIVersion: machinev1alpha1.SchemeGroupVersion.String(), Kind: "Machine"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: machine.Namespace, Name: machine.Name},
+		}
+	} else {
+		answer = object.DeepCopyObject().(client.Object)
+	}
 	data, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
-	return m.client.Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, data))
+	return m.client.Patch(ctx, answer, client.RawPatch(types.MergePatchType, data))
 }

@@ -36,7 +36,7 @@ type decision struct {
 }
 
 func decide(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) (decision, error) {
-	live, err := machines.Read(ctx, r, worker.Namespace, machines.Machines|machines.Deployments)
+	live, err := machines.Read(ctx, r, worker.Namespace, machines.Deployments)
 	if err != nil {
 		return decision{}, err
 	}
@@ -46,21 +46,14 @@ func decide(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Wor
 		if err != nil {
 			return decision{}, err
 		}
-		return decision{snapshot: stored}, requireSaved(worker, stored, live.Machines)
-	}
-	snapshot, err := state.Capture(ctx, r, worker.Namespace)
-	if err != nil {
-		return decision{}, err
-	}
-	// MCM may be running, so only Machines that the capture saw can be judged.
-	omitted := kube.ByName(live.Machines)
-	var unsaved []*machinev1alpha1.Machine
-	for _, omission := range snapshot.LeftOut {
-		if machine := omitted[omission.Machine]; machine != nil {
-			unsaved = append(unsaved, machine)
+		left, err := machines.Read(ctx, r, worker.Namespace, machines.Machines)
+		if err != nil {
+			return decision{}, err
 		}
+		return decision{snapshot: stored}, requireSaved(worker, stored, left.Machines)
 	}
-	if err := requireSaved(worker, snapshot, unsaved); err != nil {
+	snapshot, err := capture(ctx, r, worker)
+	if err != nil {
 		return decision{}, err
 	}
 	snapshot.Sealed = true
@@ -69,6 +62,31 @@ func decide(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Wor
 		return decision{}, fmt.Errorf("%s: %w", kube.Describe(worker), err)
 	}
 	return decision{snapshot, encoded}, state.CheckSize(worker, encoded)
+}
+
+// capture takes a snapshot that leaves out no Machine with a VM.
+func capture(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) (*state.Snapshot, error) {
+	snapshot, err := state.Capture(ctx, r, worker.Namespace)
+	if err != nil || len(snapshot.LeftOut) == 0 {
+		return snapshot, err
+	}
+	// MCM may be running, and give a Machine its VM just after a capture. So the
+	// Machines are judged as they were before one.
+	before, err := machines.Read(ctx, r, worker.Namespace, machines.Machines)
+	if err != nil {
+		return nil, err
+	}
+	if snapshot, err = state.Capture(ctx, r, worker.Namespace); err != nil {
+		return nil, err
+	}
+	byName := kube.ByName(before.Machines)
+	var omitted []*machinev1alpha1.Machine
+	for _, omission := range snapshot.LeftOut {
+		if machine := byName[omission.Machine]; machine != nil {
+			omitted = append(omitted, machine)
+		}
+	}
+	return snapshot, requireSaved(worker, snapshot, omitted)
 }
 
 // onlyCopy reports whether the Worker's state is all that the seed knows of its
