@@ -21,7 +21,7 @@ import (
 // inspectClasses finds out whether there will be classes to clean up, and keeps
 // those usable until then.
 func (r *reconciliation) inspectClasses(ctx context.Context) error {
-	live, err := machines.ReadOwned(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets)
+	live, err := readAtOnce(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets)
 	if err != nil {
 		return err
 	}

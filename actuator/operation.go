@@ -15,6 +15,7 @@ import (
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/metrics"
+	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -167,7 +168,7 @@ func (o *operation) awaitGone(ctx context.Context, pick func(*machines.Objects) 
 // poll waits until the server's objects satisfy the judge.
 func (o *operation) poll(ctx context.Context, kinds machines.Kinds, done judge) error {
 	return wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (wait.Status, error) {
-		seen, err := o.readLive(ctx, kinds)
+		seen, err := readAtOnce(ctx, o.client, o.worker, kinds)
 		if err != nil {
 			return wait.Status{}, err
 		}
@@ -177,4 +178,21 @@ func (o *operation) poll(ctx context.Context, kinds machines.Kinds, done judge) 
 
 func (o *operation) readLive(ctx context.Context, kinds machines.Kinds) (*machines.Objects, error) {
 	return machines.ReadOwned(ctx, o.client, o.worker, kinds)
+}
+
+// readAtOnce lists the classes and their secrets beside the other kinds, and so
+// in no order. That is safe while no class or secret is being created.
+func readAtOnce(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker, kinds machines.Kinds) (*machines.Objects, error) {
+	var live, classes, secrets *machines.Objects
+	read := func(into **machines.Objects, part machines.Kinds) func(context.Context) error {
+		return func(ctx context.Context) (err error) {
+			*into, err = machines.ReadOwned(ctx, r, worker, kinds&part)
+			return err
+		}
+	}
+	if err := parallel.All(ctx, read(&live, machines.Tree), read(&classes, machines.Classes), read(&secrets, machines.Secrets)); err != nil {
+		return nil, err
+	}
+	live.Classes, live.Secrets = classes.Classes, secrets.Secrets
+	return live, nil
 }
