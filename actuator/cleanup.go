@@ -2,18 +2,14 @@ package actuator
 
 import (
 	"context"
-	"fmt"
 
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
 )
@@ -28,24 +24,6 @@ func (r *reconciliation) inspectClasses(ctx context.Context) error {
 	classes, secrets := rollout.Leftovers(r.goal.Wanted, live)
 	r.untidy = len(classes)+len(secrets) > 0
 	return renewCredentials(ctx, r.client, r.goal.Worker, classes)
-}
-
-// renewCredentials points classes at the Worker's credentials. No delegate
-// deploys an old class again, and with revoked credentials its machines could
-// never be deleted.
-func renewCredentials(ctx context.Context, c client.Writer, worker *extensionsv1alpha1.Worker, classes []*machinev1alpha1.MachineClass) error {
-	current := machines.Credentials(worker)
-	return parallel.Each(ctx, classes, func(ctx context.Context, class *machinev1alpha1.MachineClass) error {
-		if ref := class.CredentialsSecretRef; current.Name == "" || ref != nil && machines.SecretKey(*ref, class.Namespace) == current {
-			return nil
-		}
-		patch := client.MergeFrom(class.DeepCopy())
-		class.CredentialsSecretRef = &corev1.SecretReference{Namespace: current.Namespace, Name: current.Name}
-		if err := c.Patch(ctx, class, patch); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("renewing the credentials of %s: %w", kube.Describe(class), err)
-		}
-		return nil
-	})
 }
 
 // cleanUp removes classes after deployments, because MCM deletes a Machine

@@ -8,6 +8,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
@@ -83,8 +84,8 @@ func (o *operation) releaseLeftovers(ctx context.Context) error {
 }
 
 func (o *operation) releaseUnsaved(ctx context.Context) error {
-	result, err := migrate.Abandon(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
-	metrics.Released.Add(float64(count(result.Released, "Machine")))
+	result, err := migrate.ReleaseUnsaved(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
+	metrics.Released.Add(float64(countMachines(result.Released)))
 	return err
 }
 
@@ -130,25 +131,27 @@ func (o *operation) awaitMCMInCharge(ctx context.Context) error {
 		return err
 	}
 	return wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (wait.Status, error) {
-		live, err := o.readLive(ctx, machines.Machines|machines.Classes)
-		if err != nil {
+		live, errObjects := o.readLive(ctx, machines.Machines|machines.Classes)
+		credentials, err := machines.ReadSecret(ctx, o.client, machines.Credentials(o.worker))
+		if err := cmp.Or(errObjects, err); err != nil {
 			return wait.Status{}, err
 		}
-		// Restored Machines wait even for an MCM that gardenlet has yet to start.
-		unheld := kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return machines.HasVM(m) && !machines.Held(m) })
-		if len(unheld) > 0 && seal.Replayed(o.worker) && controller != mcm.Absent {
-			return wait.For("machine-controller-manager to take on %s", prose.List(kube.Names(unheld))), nil
-		}
-		if len(live.Classes) == 0 || controller != mcm.Running && !slices.ContainsFunc(live.Classes, machines.Held) {
-			return wait.Status{}, nil
-		}
-		key := machines.Credentials(o.worker)
-		secret, err := machines.ReadSecret(ctx, o.client, key)
-		if secret == nil || secret.DeletionTimestamp != nil || machines.Held(secret) {
-			return wait.Status{}, err
-		}
-		return wait.For("machine-controller-manager to put its finalizer on Secret %s", key), nil
+		return finalizersDue(live, credentials, controller, seal.Replayed(o.worker)), nil
 	})
+}
+
+func finalizersDue(live *machines.Objects, credentials *metav1.PartialObjectMetadata, controller mcm.State, restored bool) wait.Status {
+	unheld := kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return machines.HasVM(m) && !machines.Held(m) })
+	atWork := len(live.Classes) > 0 && (controller == mcm.Running || slices.ContainsFunc(live.Classes, machines.Held))
+	switch {
+	case len(unheld) > 0 && restored && controller != mcm.Absent:
+		// These wait even for an MCM that gardenlet has yet to start.
+		return wait.For("machine-controller-manager to take on %s", prose.List(kube.Names(unheld)))
+	case atWork && credentials != nil && credentials.DeletionTimestamp == nil && !machines.Held(credentials):
+		return wait.For("machine-controller-manager to put its finalizer on %s", kube.Describe(credentials))
+	default:
+		return wait.Status{}
+	}
 }
 
 func (o *operation) deleteMachines(ctx context.Context) error {
@@ -180,7 +183,10 @@ func (o *operation) deleteClasses(ctx context.Context) error {
 		if status, err := gone(tree)(live); err != nil || status.Pending != "" {
 			return status, err
 		}
-		return live.Gone(), cmp.Or(kube.Delete(ctx, o.client, live.Classes), kube.Delete(ctx, o.client, live.Secrets))
+		if err := kube.Delete(ctx, o.client, live.Classes); err != nil {
+			return wait.Status{}, err
+		}
+		return live.Gone(), kube.Delete(ctx, o.client, live.Secrets)
 	})
 }
 

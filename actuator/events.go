@@ -16,7 +16,7 @@ import (
 
 // refusals are the errors by which the SDK declines to put VMs at risk.
 var refusals = []error{
-	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, errNoOwner,
+	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, ErrUnknownOwner,
 	restore.ErrMissingState, restore.ErrConflict, restore.ErrUnwanted, delegate.ErrInvalidOutput,
 }
 
@@ -33,6 +33,6 @@ func (o *operation) announceRefusal(err error) {
 	}
 }
 
-func count(objects []state.Object, kind string) int {
-	return len(kube.Filter(objects, func(object state.Object) bool { return object.Kind == kind }))
+func countMachines(objects []state.Object) int {
+	return len(kube.Filter(objects, func(object state.Object) bool { return object.Kind == "Machine" }))
 }

@@ -18,7 +18,9 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-var errNoOwner = errors.New("cannot tell who saves the machines")
+// ErrUnknownOwner means that Migrate has neither a Cluster nor [WithOwner] to tell
+// it who owns the machine state.
+var ErrUnknownOwner = errors.New("cannot tell who saves the machines")
 
 // Migrate prepares the Worker's departure from this seed. No VM is touched.
 //
@@ -42,7 +44,7 @@ func (o *operation) migrate(ctx context.Context) error {
 		return inOrder(ctx, o.release, o.newDelegate, call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
 	case o.cluster == nil && o.owner == state.OwnerAuto:
 		return fmt.Errorf("%w of %s: create Cluster %s, or pin the owner with actuator.WithOwner",
-			errNoOwner, kube.Describe(o.worker), o.worker.Namespace)
+			ErrUnknownOwner, kube.Describe(o.worker), o.worker.Namespace)
 	case o.ownsState():
 		handOver = o.release
 	}
@@ -56,13 +58,13 @@ func (o *operation) migrate(ctx context.Context) error {
 
 func (o *operation) release(ctx context.Context) error {
 	result, err := migrate.Run(ctx, o.client, o.worker, migrate.WithTimeout(o.timeout))
-	if result.Saved != nil && !result.Resumed {
-		saved := len(result.Saved.Machines())
+	if result.Snapshot != nil && !result.Resumed {
+		saved := len(result.Snapshot.Machines())
 		metrics.Saved.Add(float64(saved))
-		o.announce(corev1.EventTypeNormal, "StateSealed", "Sealed a snapshot of %s; %d left out", prose.Count(saved, "machine"), len(result.Saved.LeftOut))
-		o.logOmissions(result.Saved.LeftOut)
+		o.announce(corev1.EventTypeNormal, "StateSealed", "Sealed a snapshot of %s; %d left out", prose.Count(saved, "machine"), len(result.LeftOut))
+		o.logOmissions(result.LeftOut)
 	}
-	metrics.Released.Add(float64(count(result.Released, "Machine")))
+	metrics.Released.Add(float64(countMachines(result.Released)))
 	return err
 }
 

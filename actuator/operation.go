@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
@@ -12,17 +11,11 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/metrics"
-	"github.com/workerkit/workerkit/internal/parallel"
-	"github.com/workerkit/workerkit/internal/rollout"
-	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
-
-var errNoWorker = errors.New("the Worker is nil: pass the one to act on")
 
 // operation is one call of an Actuator's method.
 type operation struct {
@@ -43,7 +36,7 @@ func (a *Actuator) run(ctx context.Context, log logr.Logger, name string, worker
 	body func(*operation, context.Context) error,
 ) error {
 	if worker == nil {
-		return errNoWorker
+		return workers.ErrNil
 	}
 	o := &operation{Actuator: *a, name: name, log: log, worker: worker, cluster: cluster}
 	return metrics.Operation(name, func() error {
@@ -120,79 +113,4 @@ func (o *operation) startMCM(ctx context.Context) error {
 		return nil
 	}
 	return mcm.Start(ctx, o.client, o.worker.Namespace)
-}
-
-// judge decides on a wait from the deployments, sets and Machines. It must not
-// change them.
-type judge func(*machines.Objects) (wait.Status, error)
-
-// await waits until the cached objects satisfy the judge.
-func (o *operation) await(ctx context.Context, done judge) error {
-	changed, stop := o.changes.Subscribe(ctx, o.worker.Namespace)
-	defer stop()
-	return wait.Until(ctx, o.timeout, changed, func(ctx context.Context) (wait.Status, error) {
-		seen, err := o.readCached(ctx)
-		if err != nil {
-			return wait.Status{}, err
-		}
-		return done(seen)
-	})
-}
-
-func (o *operation) readCached(ctx context.Context) (*machines.Objects, error) {
-	return machines.Read(ctx, o.cached, o.worker.Namespace, machines.Tree, client.UnsafeDisableDeepCopy)
-}
-
-// gone judges whether the objects that pick selects are gone.
-func gone(pick func(*machines.Objects) *machines.Objects) judge {
-	return func(seen *machines.Objects) (wait.Status, error) {
-		groups, _ := seen.Groups()
-		left := pick(seen)
-		going := kube.ByName(left.Deployments)
-		maps.DeleteFunc(groups, func(name string, _ *machines.Group) bool { return going[name] == nil })
-		return left.Gone(), rollout.FailedDeletions(maps.Values(groups))
-	}
-}
-
-// awaitGone waits until the objects that pick selects are gone. The server has
-// the last word, because a cache may not have heard of an object yet.
-func (o *operation) awaitGone(ctx context.Context, pick func(*machines.Objects) *machines.Objects) error {
-	if o.changes != nil {
-		if err := o.await(ctx, gone(pick)); err != nil {
-			return err
-		}
-	}
-	return o.poll(ctx, machines.Tree, gone(pick))
-}
-
-// poll waits until the server's objects satisfy the judge.
-func (o *operation) poll(ctx context.Context, kinds machines.Kinds, done judge) error {
-	return wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (wait.Status, error) {
-		seen, err := readAtOnce(ctx, o.client, o.worker, kinds)
-		if err != nil {
-			return wait.Status{}, err
-		}
-		return done(seen)
-	})
-}
-
-func (o *operation) readLive(ctx context.Context, kinds machines.Kinds) (*machines.Objects, error) {
-	return machines.ReadOwned(ctx, o.client, o.worker, kinds)
-}
-
-// readAtOnce lists the classes and their secrets beside the other kinds, and so
-// in no order. That is safe while no class or secret is being created.
-func readAtOnce(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker, kinds machines.Kinds) (*machines.Objects, error) {
-	var live, classes, secrets *machines.Objects
-	read := func(into **machines.Objects, part machines.Kinds) func(context.Context) error {
-		return func(ctx context.Context) (err error) {
-			*into, err = machines.ReadOwned(ctx, r, worker, kinds&part)
-			return err
-		}
-	}
-	if err := parallel.All(ctx, read(&live, machines.Tree), read(&classes, machines.Classes), read(&secrets, machines.Secrets)); err != nil {
-		return nil, err
-	}
-	live.Classes, live.Secrets = classes.Classes, secrets.Secrets
-	return live, nil
 }

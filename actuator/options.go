@@ -1,6 +1,7 @@
 package actuator
 
 import (
+	"cmp"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -21,7 +22,7 @@ func WithOwner(owner state.Owner) Option {
 
 // WithTimeout bounds each wait. The default is five minutes.
 func WithTimeout(timeout time.Duration) Option {
-	return func(a *Actuator) { a.timeout = timeout }
+	return func(a *Actuator) { a.timeout = cmp.Or(timeout, a.timeout) }
 }
 
 // WithGardenReader has Restore read the ShootState in the garden cluster if the

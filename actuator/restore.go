@@ -35,11 +35,11 @@ func (o *operation) restore(ctx context.Context) error {
 	}
 	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate,
 		restore.WithTimeout(o.timeout), restore.WithGardenReader(o.garden), restore.WithOwner(o.owner))
-	created := count(result.Created, "Machine")
+	created := countMachines(result.Created)
 	metrics.Restored.Add(float64(created))
-	if err == nil && !result.Skipped {
+	if err == nil && !result.Resumed {
 		o.announce(corev1.EventTypeNormal, "StateRestored", "Restored %s; %d left out",
-			prose.Count(created+count(result.Existing, "Machine"), "machine"), len(result.LeftOut))
+			prose.Count(created+countMachines(result.Existing), "machine"), len(result.LeftOut))
 		o.logOmissions(result.LeftOut)
 	}
 	return err

@@ -28,6 +28,6 @@ func Example() {
 	if err != nil {
 		panic(err)
 	}
-	fmt.Printf("%d machines saved, %d objects released, %d VMs running\n", len(result.Saved.Machines()), len(result.Released), len(cloud.VMs()))
+	fmt.Printf("%d machines saved, %d objects released, %d VMs running\n", len(result.Snapshot.Machines()), len(result.Released), len(cloud.VMs()))
 	// Output: 2 machines saved, 6 objects released, 2 VMs running
 }

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -20,21 +22,22 @@ var ErrUnsaved = errors.New("machines are not saved")
 
 // Result says what a migration did. After an error it says how far it got.
 type Result struct {
-	// Saved is the snapshot as it was read back from the Worker. Its LeftOut
-	// lists the Machines that were released unsaved, because they had no VM.
-	Saved *state.Snapshot
+	// Snapshot is what is handed over, as it was read back from the Worker.
+	Snapshot *state.Snapshot
+	// LeftOut lists the Machines that are released unsaved, because they have no VM.
+	LeftOut []state.Omission
 	// Resumed says that the snapshot was sealed before this call.
 	Resumed bool
 	// Released lists the objects that this call removed from the seed.
 	Released []state.Object
 }
 
-// Option configures [Run] and [Abandon].
+// Option configures [Run] and [ReleaseUnsaved].
 type Option func(*migration)
 
 // WithTimeout bounds each wait. The default is five minutes.
 func WithTimeout(timeout time.Duration) Option {
-	return func(m *migration) { m.timeout = timeout }
+	return func(m *migration) { m.timeout = cmp.Or(timeout, m.timeout) }
 }
 
 type migration struct {
@@ -71,10 +74,14 @@ func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker
 	return &m.result, m.release(ctx, m.verify)
 }
 
-// Abandon releases the Worker's machine objects without saving them. The VMs
-// are left in the cloud for good. It serves a forced deletion.
-func Abandon(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
+// ReleaseUnsaved releases the Worker's machine objects without saving them, and
+// leaves the VMs running. It serves a forced deletion, and a caller who has the
+// snapshot elsewhere.
+func ReleaseUnsaved(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
 	m := newMigration(c, worker, opts)
+	if worker == nil {
+		return &m.result, workers.ErrNil
+	}
 	if err := m.stopMCM(ctx); err != nil {
 		return &m.result, err
 	}

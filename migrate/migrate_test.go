@@ -40,8 +40,8 @@ func TestRunSealsReleasesAndReports(t *testing.T) {
 	require.NoError(t, err)
 	untouched()
 	assert.True(t, r.Saved().Sealed)
-	assert.Equal(t, saved, rig.IDs(result.Saved.Machines()))
-	assert.Len(t, result.Saved.LeftOut, 1)
+	assert.Equal(t, saved, rig.IDs(result.Snapshot.Machines()))
+	assert.Len(t, result.LeftOut, 1)
 	assert.False(t, result.Resumed)
 	var kinds []string
 	for _, object := range result.Released {
@@ -181,8 +181,10 @@ func TestOthersFinalizersAreKeptAndWaitedFor(t *testing.T) {
 
 func TestCheckWritesNothing(t *testing.T) {
 	r := rig.Running(t)
-	snapshot, err := migrate.Check(t.Context(), r.SDK(), r.Worker())
+	_, err := migrate.Run(t.Context(), r.SDK(), nil)
+	require.ErrorContains(t, err, "the Worker is nil")
+	result, err := migrate.Check(t.Context(), r.SDK(), r.Worker())
 	require.NoError(t, err)
-	assert.Equal(t, r.Machines(), rig.IDs(snapshot.Machines()))
+	assert.Equal(t, r.Machines(), rig.IDs(result.Snapshot.Machines()))
 	assert.Empty(t, r.Writes())
 }

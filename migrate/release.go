@@ -29,7 +29,7 @@ func (m *migration) release(ctx context.Context, permit func(context.Context, []
 				return err
 			}
 			// The snapshot is read back once even if there is nothing to release.
-			if len(left.Machines) > 0 || m.result.Saved == nil {
+			if len(left.Machines) > 0 || m.result.Snapshot == nil {
 				if err := permit(ctx, left.Machines); err != nil {
 					return err
 				}

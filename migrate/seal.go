@@ -17,15 +17,21 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// Check returns the snapshot that [Run] would hand over now, or the error that
-// would stop it. It writes nothing.
-func Check(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) (*state.Snapshot, error) {
+// Check is the dry run of [Run]: the snapshot that it would hand over now, or the
+// error that would stop it. It writes nothing.
+func Check(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) (*Result, error) {
+	if worker == nil {
+		return &Result{}, workers.ErrNil
+	}
 	live, err := workers.Get(ctx, r, client.ObjectKeyFromObject(worker))
 	if err != nil {
-		return nil, err
+		return &Result{}, err
 	}
 	next, err := decide(ctx, r, live)
-	return next.snapshot, err
+	if next.snapshot == nil {
+		return &Result{}, err
+	}
+	return &Result{Snapshot: next.snapshot, LeftOut: next.snapshot.LeftOut, Resumed: next.encoded == nil}, err
 }
 
 // decision is the snapshot to hand over.

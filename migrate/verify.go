@@ -31,11 +31,11 @@ func (m *migration) verify(ctx context.Context, live []*machinev1alpha1.Machine)
 	if err := requireSaved(m.worker, stored, live); err != nil {
 		return err
 	}
-	if m.result.Saved == nil {
+	if m.result.Snapshot == nil {
 		for _, machine := range unsaved(stored, live) {
-			stored.LeftOut = append(stored.LeftOut, state.Omission{Machine: machine.Name, Reason: "it has neither a provider ID nor a node"})
+			m.result.LeftOut = append(m.result.LeftOut, state.Omission{Machine: machine.Name, Reason: "it has neither a provider ID nor a node"})
 		}
-		m.result.Saved = stored
+		m.result.Snapshot = stored
 	}
 	return nil
 }

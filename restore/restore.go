@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -39,8 +40,8 @@ var (
 
 // Result says what a restore did. After an error it says how far it got.
 type Result struct {
-	// Skipped says that an earlier call had finished the replay.
-	Skipped bool
+	// Resumed says that an earlier call had finished the replay.
+	Resumed bool
 	// Created and Existing list the saved objects that this call created, and
 	// those that were there already. Created also has the classes that it
 	// rebuilt for the machines of an unfinished roll.
@@ -56,7 +57,7 @@ type Option func(*restoration)
 
 // WithTimeout bounds each wait. The default is five minutes.
 func WithTimeout(timeout time.Duration) Option {
-	return func(r *restoration) { r.timeout = timeout }
+	return func(r *restoration) { r.timeout = cmp.Or(timeout, r.timeout) }
 }
 
 // WithGardenReader has the state read from the ShootState in the garden cluster
@@ -106,7 +107,7 @@ func (r *restoration) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.result.Skipped = done; !done {
+	if r.result.Resumed = done; !done {
 		snapshot, err := r.load(ctx, given)
 		if err != nil {
 			return err

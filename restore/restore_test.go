@@ -203,7 +203,7 @@ func TestA10ARetryResurrectsNoMachine(t *testing.T) {
 
 	result, err := run(r)
 	require.NoError(t, err)
-	assert.True(t, result.Skipped)
+	assert.True(t, result.Resumed)
 	assert.NotContains(t, r.Machines(), replaced.Name)
 	assert.Equal(t, []string{"patch Deployment " + mcm.Name}, r.Writes(), "invariant 5: MCM is still started")
 }

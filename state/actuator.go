@@ -49,6 +49,9 @@ func NewActuator(c client.Client, opts ...Option) *Actuator {
 // one. It writes nothing under a gardenlet, or while the Worker is being
 // restored, migrated or deleted.
 func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	if worker == nil {
+		return workers.ErrNil
+	}
 	if a.owner.Resolve(cluster) != OwnerExtension || !writable(worker) {
 		return nil
 	}

@@ -171,7 +171,7 @@ func (e *endless) Read(p []byte) (int, error) {
 }
 
 func TestA17ASmallStateCannotInflateWithoutBound(t *testing.T) {
-	for filler, size := range map[string]int64{" ": state.MaxInflatedSize + 1, "{},": 30 << 20} {
+	for filler, size := range map[string]int64{" ": 128<<20 + 1, "{},": 30 << 20} {
 		body := io.LimitReader(&endless{text: strings.Repeat(filler, 1<<14)}, size)
 		bomb := wrap(t, io.MultiReader(strings.NewReader(`{"machineDeployments":{"d":{"machines":[{"metadata":{"ownerReferences":[`), body))
 		require.Less(t, len(bomb), state.MaxSize)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/utils/ptr"
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/metrics"
@@ -15,11 +16,12 @@ const (
 	// MaxSize is the most bytes that a Worker may have with its state. etcd
 	// refuses 1.5 MiB by default, and the rest is room for the status to grow.
 	MaxSize = 1536<<10 - 64<<10
-	// MaxInflatedSize is the most bytes of JSON that a state may unpack to:
-	// about 100,000 machines.
-	MaxInflatedSize = 128 << 20
 
-	// maxValues bounds what decoding allocates, which MaxInflatedSize alone
+	// maxInflatedSize is the most bytes of JSON that a state may unpack to:
+	// about 100,000 machines.
+	maxInflatedSize = 128 << 20
+
+	// maxValues bounds what decoding allocates, which maxInflatedSize alone
 	// does not: the three bytes "{}," can stand for a large struct.
 	maxValues = 5_000_000
 	// maxObjects does the same for Machines, sets and deployments.
@@ -29,17 +31,17 @@ const (
 // CheckSize returns [ErrTooLarge] if the Worker could not be stored with
 // encoded as its state.
 func CheckSize(worker *extensionsv1alpha1.Worker, encoded []byte) error {
-	bare := *worker
+	bare := ptr.Deref(worker, extensionsv1alpha1.Worker{})
 	bare.Status.State = nil
 	rest, err := json.Marshal(&bare)
 	if err != nil {
-		return fmt.Errorf("measuring %s: %w", kube.Describe(worker), err)
+		return fmt.Errorf("measuring %s: %w", kube.Describe(&bare), err)
 	}
 	size := len(rest) + len(encoded)
 	metrics.StateSize.Observe(float64(size) / MaxSize)
 	if size > MaxSize {
 		return fmt.Errorf("%w: %s would have %d bytes with it, and may have %d; run fewer machines, or remove large labels and annotations from its pools",
-			ErrTooLarge, kube.Describe(worker), size, MaxSize)
+			ErrTooLarge, kube.Describe(&bare), size, MaxSize)
 	}
 	return nil
 }
@@ -52,9 +54,9 @@ type meter struct {
 func (m *meter) Write(p []byte) (int, error) {
 	m.bytes += len(p)
 	m.values += bytes.Count(p, []byte{','})
-	if m.bytes > MaxInflatedSize || m.values > maxValues {
+	if m.bytes > maxInflatedSize || m.values > maxValues {
 		return 0, fmt.Errorf("%w: it unpacks to more than %d MiB or %d values, so it is not the state of a real Worker; use an earlier copy",
-			ErrTooLarge, MaxInflatedSize>>20, maxValues)
+			ErrTooLarge, maxInflatedSize>>20, maxValues)
 	}
 	return len(p), nil
 }

@@ -1,9 +1,8 @@
 package component
 
 import (
+	"cmp"
 	"time"
-
-	"k8s.io/utils/clock"
 
 	"github.com/workerkit/workerkit/state"
 )
@@ -14,12 +13,11 @@ type Option func(*settings)
 type settings struct {
 	timeout, tolerance time.Duration
 	owner              state.Owner
-	clock              clock.PassiveClock
 	progress           func(string)
 }
 
 func newSettings(opts []Option) settings {
-	s := settings{timeout: 10 * time.Minute, tolerance: 30 * time.Second, clock: clock.RealClock{}, progress: func(string) {}}
+	s := settings{timeout: 10 * time.Minute, tolerance: 30 * time.Second, progress: func(string) {}}
 	for _, opt := range opts {
 		opt(&s)
 	}
@@ -28,7 +26,7 @@ func newSettings(opts []Option) settings {
 
 // WithTimeout bounds each wait. The default is ten minutes.
 func WithTimeout(timeout time.Duration) Option {
-	return func(s *settings) { s.timeout = timeout }
+	return func(s *settings) { s.timeout = cmp.Or(timeout, s.timeout) }
 }
 
 // WithErrorTolerance sets how long a wait lets the extension retry after it has
@@ -41,11 +39,6 @@ func WithErrorTolerance(tolerance time.Duration) Option {
 // default is [state.OwnerAuto].
 func WithOwner(owner state.Owner) Option {
 	return func(s *settings) { s.owner = owner }
-}
-
-// WithClock sets the source of the timestamps on requests.
-func WithClock(c clock.PassiveClock) Option {
-	return func(s *settings) { s.clock = c }
 }
 
 // WithProgress has report called with one line for each step of a move, and for

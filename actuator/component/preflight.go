@@ -97,9 +97,10 @@ func (m *move) checkSameShoot() error {
 	return errors.Join(causes...)
 }
 
-func (m *move) checkSource(ctx context.Context) (err error) {
+func (m *move) checkSource(ctx context.Context) error {
 	worker := m.source.worker
-	if m.result.Snapshot, err = migrate.Check(ctx, m.source.client, worker); err != nil || seal.Sealed(worker) {
+	checked, err := migrate.Check(ctx, m.source.client, worker)
+	if m.result.Snapshot = checked.Snapshot; err != nil || seal.Sealed(worker) {
 		return err
 	}
 	published := sets.New[string]()

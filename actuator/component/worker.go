@@ -170,7 +170,7 @@ func (w *Worker) annotate(worker *extensionsv1alpha1.Worker, operation string) {
 
 // stamp gives each request a time of its own, even on a clock that stands still.
 func (w *Worker) stamp(worker *extensionsv1alpha1.Worker) {
-	w.asked = w.clock.Now()
+	w.asked = time.Now()
 	if last := requestTime(worker); !w.asked.After(last) && last.Sub(w.asked) < time.Second {
 		w.asked = last.Add(time.Nanosecond)
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 )
 
@@ -20,11 +19,10 @@ type settings struct {
 	concurrency      int
 	timeout          time.Duration
 	stateInterval    time.Duration
-	clock            clock.PassiveClock
 }
 
 func newSettings(workerType string, opts []Option) settings {
-	s := settings{workerType: workerType, concurrency: 5, timeout: 20 * time.Minute, stateInterval: 5 * time.Second, clock: clock.RealClock{}}
+	s := settings{workerType: workerType, concurrency: 5, timeout: 20 * time.Minute, stateInterval: 5 * time.Second}
 	for _, opt := range opts {
 		opt(&s)
 	}
@@ -49,20 +47,15 @@ func WithConcurrency(operations int) Option {
 	return func(s *settings) { s.concurrency = max(operations, 1) }
 }
 
-// WithTimeout bounds a whole operation. The default is 20 minutes.
-func WithTimeout(timeout time.Duration) Option {
-	return func(s *settings) { s.timeout = timeout }
+// WithOperationTimeout bounds a whole operation. The default is 20 minutes.
+func WithOperationTimeout(timeout time.Duration) Option {
+	return func(s *settings) { s.timeout = cmp.Or(timeout, s.timeout) }
 }
 
 // WithStateInterval sets how long changes to machine objects are gathered before
 // status.state is written. The default is 5 seconds.
 func WithStateInterval(interval time.Duration) Option {
 	return func(s *settings) { s.stateInterval = interval }
-}
-
-// WithClock sets the source of the timestamps in a Worker's status.
-func WithClock(c clock.PassiveClock) Option {
-	return func(s *settings) { s.clock = c }
 }
 
 // serves reports whether a Worker is this extension's.

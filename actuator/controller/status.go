@@ -44,7 +44,7 @@ func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.La
 
 func (j *job) lastOperation(outcome gardencorev1beta1.LastOperationState, percent int32, description string) gardencorev1beta1.LastOperation {
 	return gardencorev1beta1.LastOperation{
-		Type: j.operation, State: outcome, Progress: percent, Description: description, LastUpdateTime: metav1.NewTime(j.clock.Now()),
+		Type: j.operation, State: outcome, Progress: percent, Description: description, LastUpdateTime: metav1.NewTime(time.Now()),
 	}
 }
 

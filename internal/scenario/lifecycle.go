@@ -202,7 +202,7 @@ func (s *Site) LeaveUnderGardenlet() *gardencorev1beta1.ShootState {
 	encoded, err := state.Encode(snapshot)
 	require.NoError(s.t, err)
 	s.Destroy()
-	_, err = migrate.Abandon(ctx, s.Client, worker)
+	_, err = migrate.ReleaseUnsaved(ctx, s.Client, worker)
 	require.NoError(s.t, err)
 	return ShootState(encoded)
 }

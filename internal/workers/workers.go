@@ -7,6 +7,7 @@ package workers
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -19,6 +20,9 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 )
+
+// ErrNil answers a call that was given no Worker.
+var ErrNil = errors.New("the Worker is nil: pass the one to act on")
 
 // Request returns the operation that the Worker's annotation asks for, or "".
 func Request(worker *extensionsv1alpha1.Worker) string {

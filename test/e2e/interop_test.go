@@ -65,7 +65,7 @@ func mixedLifecycle(t *testing.T, componentFor func(*scenario.Site) caller, exte
 	require.Empty(t, saved.Spec.Extensions, "the Worker has no state of its own")
 	destroy(t, source)
 	require.Equal(t, ids, from.Machines(), "releasing the machine objects is left to gardenlet")
-	_, err := migrate.Abandon(ctx, from.Client, migrated)
+	_, err := migrate.ReleaseUnsaved(ctx, from.Client, migrated)
 	require.NoError(t, err)
 
 	destination := componentFor(to)
