@@ -4,10 +4,10 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test fuzz chaos lint generate
+.PHONY: help unit test fuzz chaos bench lint guards install-check generate api
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 unit: ## Run the quick unit tests
 	go test -short ./...
@@ -28,11 +28,28 @@ CHAOS_RUNS ?= 10000
 chaos: ## Run CHAOS_RUNS seeded random moves against the simulator
 	CHAOS_RUNS=$(CHAOS_RUNS) go test -v -run TestRandom -timeout 2h ./internal/chaos
 
+bench: ## Compare with Gardener's implementation on a real API server
+	$(MAKE) -C test bench
+
 lint: bin/golangci-lint ## Run go vet and golangci-lint on both modules
 	go vet ./...
 	bin/golangci-lint run ./...
 	cd test && go vet ./...
 	cd test && ../bin/golangci-lint run --config ../.golangci.yml ./...
+
+guards: bin/apilist bin/mockgen ## Fail on an API change, stale mocks or an untidy module
+	hack/check-api
+	before="$$(cat delegate/mock/*.go)" && PATH="$(BIN):$$PATH" go generate ./... && \
+		test "$$before" = "$$(cat delegate/mock/*.go)" || { echo "The mocks were stale: commit the regenerated ones." >&2; exit 1; }
+	go mod tidy -diff
+	go mod tidy -C test -diff
+	go mod tidy -C $(TOOLS) -diff
+
+install-check: ## Install the last commit from a git URL and from a module zip
+	hack/check-install
+
+api: bin/apilist ## Record new exported names
+	hack/check-api --record
 
 generate: bin/mockgen ## Regenerate the mocks
 	PATH="$(BIN):$$PATH" go generate ./...
@@ -40,6 +57,10 @@ generate: bin/mockgen ## Regenerate the mocks
 # go build leaves a binary that is up to date alone, so touch records that it was checked.
 bin/golangci-lint: $(TOOLSET)
 	go build -C $(TOOLS) -o "$(BIN)/" github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	@touch $@
+
+bin/apilist: $(TOOLSET) $(TOOLS)/apilist/main.go
+	go build -C $(TOOLS) -o "$(BIN)/" ./apilist
 	@touch $@
 
 bin/mockgen: $(TOOLSET)
