@@ -50,14 +50,16 @@ func FindImage[Ref any](pool extensionsv1alpha1.WorkerPool, cluster *delegate.Cl
 		candidates = kube.Filter(recorded, fits)
 	}
 	wanted := fmt.Sprintf("%s %s for pool %q (%s, %s)", pool.MachineImage.Name, pool.MachineImage.Version, pool.Name, pool.MachineType, architecture)
+	var err error
 	switch best := preferred(candidates, definitions); len(best) {
 	case 0:
-		return Image[Ref]{}, fmt.Errorf("%w: %s is neither in the CloudProfile nor in the Worker's status; add it there, or choose another", ErrImageNotFound, wanted)
+		err = fmt.Errorf("%w: %s is neither in the CloudProfile nor in the Worker's status; add it there, or choose another", ErrImageNotFound, wanted)
 	case 1:
 		return best[0], nil
 	default:
-		return Image[Ref]{}, fmt.Errorf("%d flavors of image %s fit equally well: give them distinct capabilities in the CloudProfile", len(best), wanted)
+		err = fmt.Errorf("%d flavors of image %s fit equally well: give them distinct capabilities in the CloudProfile", len(best), wanted)
 	}
+	return Image[Ref]{}, delegate.WithCodes(err, gardencorev1beta1.ErrorConfigurationProblem)
 }
 
 func capabilitiesOf(machineType string, cluster *delegate.Cluster) ([]gardencorev1beta1.CapabilityDefinition, gardencorev1beta1.Capabilities) {

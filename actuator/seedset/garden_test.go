@@ -164,14 +164,12 @@ func (g *garden) gardenlet() {
 	}
 }
 
-// settle returns the events up to the first pass with nothing to do.
-func (g *garden) settle() (all []string) {
-	for event := g.step(); event != ""; event = g.step() {
-		all = append(all, event)
-		require.Less(g.t, len(all), 100)
+// settle goes on until a pass has nothing to do.
+func (g *garden) settle() {
+	for passes := 0; g.step() != ""; passes++ {
+		require.Less(g.t, passes, 100)
 		g.gardenlet()
 	}
-	return all
 }
 
 func (g *garden) protect(name string) {

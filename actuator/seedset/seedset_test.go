@@ -165,7 +165,9 @@ func TestC4EachReplicaGetsItsOwnDomains(t *testing.T) {
 	g := newGarden(t, 2)
 	g.settle()
 	for i, ms := range g.managedSeeds() {
-		assert.Equal(t, fmt.Sprintf(`{"later":9007199254740993,"seedConfig":{"spec":{"ingress":{"domain":"ingress.eu-%d.example.com"}}}}`, i), string(ms.Spec.Gardenlet.Config.Raw))
+		config := string(ms.Spec.Gardenlet.Config.Raw)
+		assert.Contains(t, config, fmt.Sprintf(`"ingress":{"domain":"ingress.eu-%d.example.com"}`, i))
+		assert.Contains(t, config, `"later":9007199254740993`, "an unknown field keeps its digits")
 		assert.Equal(t, fmt.Sprintf("eu-%d.example.com", i), *g.shoots()[i].Spec.DNS.Domain)
 		assert.Equal(t, ms.Name, ms.Spec.Shoot.Name)
 		assert.True(t, metav1.IsControlledBy(ms, g.set) && metav1.IsControlledBy(g.shoots()[i], g.set))

@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
 )
 
@@ -34,7 +32,7 @@ func FindImage[Config, Ref any](z *Zone[Config], offered []helper.Image[Ref]) (h
 	}
 	image, err := helper.FindImage(z.Pool, z.Cluster, offered, status.MachineImages)
 	if err != nil {
-		return image, delegate.WithCodes(err, gardencorev1beta1.ErrorConfigurationProblem)
+		return image, err
 	}
 	if z.images == nil {
 		return image, nil // a Zone that a provider's unit test has made

@@ -51,8 +51,12 @@ var (
 		Buckets: []float64{0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 1},
 	})
 
-	// Saved, Released and Restored count Machines.
-	Saved, Released, Restored = moved.WithLabelValues("saved"), moved.WithLabelValues("released"), moved.WithLabelValues("restored")
+	// Saved counts the Machines in sealed snapshots.
+	Saved = moved.WithLabelValues("saved")
+	// Released counts those that have left a seed.
+	Released = moved.WithLabelValues("released")
+	// Restored counts those that a replay has created.
+	Restored = moved.WithLabelValues("restored")
 )
 
 // knownCodes bounds the label, because a provider may invent codes.
