@@ -97,7 +97,7 @@ func moveOurs(r *report, c client.Client, of size) {
 
 	var captured *state.Snapshot
 	r.measure(step("capture", of), func() (err error) { captured, err = state.Capture(ctx, s.client, s.worker.Namespace); return err })
-	require.Equal(r.b, of.machines, len(captured.Machines()))
+	require.Equal(r.b, of.machines, len(captured.Machines())) //nolint:testifylint // Len would print thousands of Machines.
 	s.measure(r, step("migrate.Run", of), func() error {
 		_, err := migrate.Run(ctx, s.client, s.worker)
 		// All that follows the seal: the list, the read-back of the state, the

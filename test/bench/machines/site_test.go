@@ -134,7 +134,7 @@ func (s *site) store(encoded []byte, err error) {
 func (s *site) requireMachines(count int) {
 	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "machine.sapcloud.io/v1alpha1", Kind: "MachineList"}}
 	require.NoError(s.b, s.client.List(s.b.Context(), list, client.InNamespace(s.worker.Namespace)))
-	require.Equal(s.b, count, len(list.Items))
+	require.Equal(s.b, count, len(list.Items)) //nolint:testifylint // Len would print thousands of Machines.
 }
 
 // inParallel makes bare calls, as many at a time as Gardener does.
