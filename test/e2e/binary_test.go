@@ -110,7 +110,7 @@ func hibernateAndWake(t *testing.T) {
 	assert.Len(t, site.Cloud.VMs(), 1)
 }
 
-// classSetter gives new Workers the binary's class, which the component leaves open.
+// classSetter gives new Workers the binary's class, which the scenario's Shoot leaves open.
 type classSetter struct{ client.Client }
 
 func (c classSetter) Create(ctx context.Context, object client.Object, opts ...client.CreateOption) error {
