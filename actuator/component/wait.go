@@ -165,7 +165,8 @@ func (w *Worker) clearState(ctx context.Context, worker *extensionsv1alpha1.Work
 		return err
 	}
 	return workers.UpdateStatus(ctx, w.client, worker, func(live *extensionsv1alpha1.Worker) error {
-		if unready(live) == "" && !seal.Sealed(live) {
+		// Gardener's controller may be reconciling again already, but nobody has asked.
+		if workers.Request(live) == "" && !workers.Migrated(live) && !seal.Sealed(live) {
 			live.Status.State = nil
 		}
 		return nil
