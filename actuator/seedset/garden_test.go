@@ -1,7 +1,9 @@
 package seedset_test
 
 import (
+	"context"
 	"strings"
+	"sync"
 	"testing"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -13,9 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/actuator/seedset"
+	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 )
 
@@ -45,6 +49,22 @@ type garden struct {
 	set      *managedSeedSet
 	recorder *events.FakeRecorder
 	opts     []seedset.Option
+	// writing makes the two writes of a change one, as a controller sees it.
+	writing sync.Mutex
+}
+
+// gated is a manager whose controller begins no pass in the middle of a change.
+type gated struct {
+	manager.Manager
+	garden *garden
+}
+
+func (m gated) GetAPIReader() client.Reader {
+	return intercept.Client(m.garden.Client, func(_ context.Context, _ intercept.Call, do func() error) error {
+		m.garden.writing.Lock()
+		defer m.garden.writing.Unlock()
+		return do()
+	})
 }
 
 func newGarden(t *testing.T, replicas int32, opts ...seedset.Option) *garden {
@@ -83,6 +103,8 @@ func (g *garden) step() string {
 // change reads an object, and writes what edit does to it, status and all.
 func change[T client.Object](g *garden, object T, edit func(T)) {
 	g.t.Helper()
+	g.writing.Lock()
+	defer g.writing.Unlock()
 	ctx := g.t.Context()
 	g.must(g.Get(ctx, client.ObjectKeyFromObject(object), object))
 	edit(object)

@@ -241,7 +241,7 @@ func TestAWholeLifeUnderTheController(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := newGarden(t, 0)
 		mgr, err := g.cluster.NewManager()
-		g.must(cmp.Or(err, seedset.Add(mgr, g.opts...)))
+		g.must(cmp.Or(err, seedset.Add(gated{mgr, g}, g.opts...)))
 		scenario.Start(t, mgr)
 		time.Sleep(time.Second)
 		// No time passes from here on, so only watches move the set on.
