@@ -22,7 +22,7 @@ test: ## Run all unit tests with the race detector, then test/ on real API serve
 
 FUZZTIME ?= 1m
 fuzz: ## Fuzz the state decoder for FUZZTIME
-	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZTIME) ./state
+	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./state
 
 CHAOS_RUNS ?= 10000
 chaos: ## Run CHAOS_RUNS seeded random moves against the simulator
