@@ -1,14 +1,12 @@
 package actuator
 
 import (
-	"context"
 	"errors"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -67,15 +65,6 @@ func NewForManager(mgr manager.Manager, f delegate.Factory, opts ...Option) *Act
 	a.cached = mgr.GetCache()
 	a.changes = wait.NewChanges(mgr.GetCache(), &machinev1alpha1.MachineDeployment{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.Machine{})
 	return a
-}
-
-// SaveState brings the snapshot in the Worker's status up to date, if the
-// extension owns the machine state. The state controller calls it when machine
-// objects have changed.
-func (a *Actuator) SaveState(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	return a.run(ctx, log, "SaveState", worker, cluster, func(_ *operation, ctx context.Context) error {
-		return state.NewActuator(a.client, state.WithOwner(a.owner), state.WithCache(a.cached)).Save(ctx, worker, cluster)
-	})
 }
 
 // AddToScheme registers the types that the SDK reads and writes.

@@ -54,18 +54,19 @@ func (o *operation) awaitGone(ctx context.Context, pick func(*machines.Objects) 
 			return err
 		}
 	}
-	return o.poll(ctx, machines.Tree, gone(pick))
+	_, err := o.poll(ctx, machines.Tree, gone(pick))
+	return err
 }
 
-// poll waits until the server's objects satisfy the judge.
-func (o *operation) poll(ctx context.Context, kinds machines.Kinds, done judge) error {
-	return wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (wait.Status, error) {
-		seen, err := readAtOnce(ctx, o.client, o.worker, kinds)
-		if err != nil {
+// poll waits until the server's objects satisfy the judge, and returns them.
+func (o *operation) poll(ctx context.Context, kinds machines.Kinds, done judge) (seen *machines.Objects, err error) {
+	err = wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (_ wait.Status, err error) {
+		if seen, err = readAtOnce(ctx, o.client, o.worker, kinds); err != nil {
 			return wait.Status{}, err
 		}
 		return done(seen)
 	})
+	return seen, err
 }
 
 func (o *operation) readLive(ctx context.Context, kinds machines.Kinds) (*machines.Objects, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // inspectClasses finds out whether there will be classes to clean up, and keeps
@@ -29,7 +30,7 @@ func (r *reconciliation) inspectClasses(ctx context.Context) error {
 // cleanUp removes classes after deployments, because MCM deletes a Machine
 // through its class.
 func (r *reconciliation) cleanUp(ctx context.Context) error {
-	return inOrder(ctx, r.removeDeployments, r.removeClasses)
+	return steps.Run(ctx, r.removeDeployments, r.removeClasses)
 }
 
 func (r *reconciliation) removeDeployments(ctx context.Context) error {

@@ -17,10 +17,10 @@ import (
 	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
-	"github.com/workerkit/workerkit/state"
 )
 
 // Delete has MCM delete every VM, without draining its node, and returns when no
@@ -50,7 +50,7 @@ func (o *operation) delete(ctx context.Context) error {
 	if workers.Migrated(o.worker) {
 		return nil
 	}
-	return inOrder(ctx,
+	return steps.Run(ctx,
 		o.newDelegate,
 		call(o, "PreDeleteHook", delegate.PreDeleteHook.PreDeleteHook),
 		o.deleteObjects,
@@ -59,7 +59,7 @@ func (o *operation) delete(ctx context.Context) error {
 }
 
 func (o *operation) forceDelete(ctx context.Context) error {
-	return inOrder(ctx,
+	return steps.Run(ctx,
 		o.refreshIfExists,
 		o.newDelegate,
 		call(o, "ForceDeleteHook", delegate.ForceDeleteHook.ForceDeleteHook),
@@ -76,7 +76,7 @@ func (o *operation) releaseLeftovers(ctx context.Context) error {
 	if found, err := o.anythingLeft(ctx); !found {
 		return err
 	}
-	if format, _ := state.FormatOf(workers.State(o.worker)); format == state.FormatMissing {
+	if !workers.HasState(o.worker) {
 		// The Machines were replayed from the ShootState, which still has them.
 		return o.releaseUnsaved(ctx)
 	}
@@ -103,7 +103,7 @@ func (o *operation) deleteObjects(ctx context.Context) error {
 	if found, err := o.anythingLeft(ctx); !found {
 		return err
 	}
-	return inOrder(ctx,
+	return steps.Run(ctx,
 		o.deployClasses,
 		o.renewAllCredentials,
 		o.startMCM,
@@ -179,15 +179,18 @@ func tree(seen *machines.Objects) *machines.Objects {
 // deleteClasses comes after the Machines have gone, so that MCM can sweep a VM
 // whose creation was cut off. The server has the last word on that.
 func (o *operation) deleteClasses(ctx context.Context) error {
-	return o.poll(ctx, machines.All, func(live *machines.Objects) (wait.Status, error) {
-		if status, err := gone(tree)(live); err != nil || status.Pending != "" {
-			return status, err
-		}
-		if err := kube.Delete(ctx, o.client, live.Classes); err != nil {
-			return wait.Status{}, err
-		}
-		return live.Gone(), kube.Delete(ctx, o.client, live.Secrets)
-	})
+	live, err := o.poll(ctx, machines.All, gone(tree))
+	if err != nil || live.Summary() == "" {
+		return err
+	}
+	if err := kube.Delete(ctx, o.client, live.Classes); err != nil {
+		return err
+	}
+	if err := kube.Delete(ctx, o.client, live.Secrets); err != nil {
+		return err
+	}
+	_, err = o.poll(ctx, machines.All, func(left *machines.Objects) (wait.Status, error) { return left.Gone(), nil })
+	return err
 }
 
 func (o *operation) awaitCredentialsReleased(ctx context.Context) error {

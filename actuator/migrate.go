@@ -14,6 +14,7 @@ import (
 	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
 )
@@ -41,14 +42,14 @@ func (o *operation) migrate(ctx context.Context) error {
 	case seal.Leaving(o.worker):
 		// A release that has begun is finished, whatever the Cluster or the delegate
 		// say by now. The pre hook succeeded before the seal.
-		return inOrder(ctx, o.release, o.newDelegate, call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
+		return steps.Run(ctx, o.release, o.newDelegate, call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
 	case o.cluster == nil && o.owner == state.OwnerAuto:
 		return fmt.Errorf("%w of %s: create Cluster %s, or pin the owner with actuator.WithOwner",
 			ErrUnknownOwner, kube.Describe(o.worker), o.worker.Namespace)
 	case o.ownsState():
 		handOver = o.release
 	}
-	return inOrder(ctx,
+	return steps.Run(ctx,
 		o.newDelegate,
 		call(o, "PreMigrateHook", delegate.PreMigrateHook.PreMigrateHook),
 		handOver,
@@ -61,6 +62,7 @@ func (o *operation) release(ctx context.Context) error {
 	if result.Snapshot != nil && !result.Resumed {
 		saved := len(result.Snapshot.Machines())
 		metrics.Saved.Add(float64(saved))
+		o.recordSize()
 		o.announce(corev1.EventTypeNormal, "StateSealed", "Sealed a snapshot of %s; %d left out", prose.Count(saved, "machine"), len(result.LeftOut))
 		o.logOmissions(result.LeftOut)
 	}

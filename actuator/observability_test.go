@@ -22,6 +22,7 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/migrate"
 )
 
 func record(r *rig.Rig) (reasons func() []string) {
@@ -118,7 +119,31 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 		} {
 			assert.InDelta(t, want, after["workerkit_"+name]-before["workerkit_"+name], 0, name)
 		}
-		assert.Greater(t, after["workerkit_state_size_ratio"], before["workerkit_state_size_ratio"])
+	})
+}
+
+func TestTheSizeIsRecordedForEachStoredSnapshot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.Running(t)
+		dryRun := func() error {
+			_, err := migrate.Check(t.Context(), r.Client, r.Worker())
+			return err
+		}
+		for _, step := range []struct {
+			name string
+			run  func() error
+			want float64
+		}{
+			{"a first save", r.SaveState, 1},
+			{"a save with nothing new", r.SaveState, 0},
+			{"a dry run", dryRun, 0},
+			{"Migrate", r.Migrate, 1},
+			{"its retry", r.Migrate, 0},
+		} {
+			before := series(t)["workerkit_state_size_ratio"]
+			require.NoError(t, step.run(), step.name)
+			assert.InDelta(t, step.want, series(t)["workerkit_state_size_ratio"]-before, 0, step.name)
+		}
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/metrics"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
@@ -28,9 +29,6 @@ type operation struct {
 	delegate delegate.WorkerDelegate
 }
 
-// step is a part of an operation.
-type step func(context.Context) error
-
 // run is what all operations have in common.
 func (a *Actuator) run(ctx context.Context, log logr.Logger, name string, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster,
 	body func(*operation, context.Context) error,
@@ -39,7 +37,7 @@ func (a *Actuator) run(ctx context.Context, log logr.Logger, name string, worker
 		return workers.ErrNil
 	}
 	o := &operation{Actuator: *a, name: name, log: log, worker: worker, cluster: cluster}
-	return metrics.Operation(name, func() error {
+	return metrics.Operation(ctx, name, func(ctx context.Context) error {
 		err := body(o, logr.NewContext(ctx, log))
 		if err == nil {
 			return nil
@@ -47,18 +45,6 @@ func (a *Actuator) run(ctx context.Context, log logr.Logger, name string, worker
 		o.announceRefusal(err)
 		return delegate.WithCodes(err, a.classify(err)...)
 	})
-}
-
-func inOrder(ctx context.Context, steps ...step) error {
-	for _, next := range steps {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := next(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // refresh is needed because the caller's Worker may come from a cache, and so
@@ -89,7 +75,7 @@ func (o *operation) newDelegate(ctx context.Context) error {
 }
 
 // call returns the step that calls a method of the delegate, if it has it.
-func call[Interface any](o *operation, name string, method func(Interface, context.Context) error) step {
+func call[Interface any](o *operation, name string, method func(Interface, context.Context) error) steps.Step {
 	return func(ctx context.Context) error {
 		implementation, ok := o.delegate.(Interface)
 		if !ok {

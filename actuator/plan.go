@@ -13,6 +13,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // Action is what a Reconcile would do to a deployment.
@@ -55,7 +56,7 @@ func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensions
 	err := a.run(ctx, log, "Plan", worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
 		o.recorder = nil // An event would be a write.
 		r := o.newReconciliation()
-		if err := inOrder(ctx, r.refreshIfExists, r.refuseIfSealed, r.newDelegate, r.generate); err != nil {
+		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSealed, r.newDelegate, r.generate); err != nil {
 			return err
 		}
 		live, err := r.readLive(ctx, machines.Tree)

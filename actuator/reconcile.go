@@ -20,6 +20,7 @@ import (
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/shoot"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
@@ -52,7 +53,7 @@ func (o *operation) newReconciliation() *reconciliation {
 
 func (o *operation) reconcile(ctx context.Context) error {
 	r := o.newReconciliation()
-	return inOrder(ctx,
+	return steps.Run(ctx,
 		r.refresh,
 		r.refuseIfSealed,
 		r.refuseIfUnrestored,
@@ -141,7 +142,7 @@ func (r *reconciliation) outliveDeletions(ctx context.Context) error {
 	if err := r.awaitGone(ctx, among(doomed)); err != nil {
 		return err
 	}
-	return inOrder(ctx, r.deployClasses, r.writeDeployments)
+	return steps.Run(ctx, r.deployClasses, r.writeDeployments)
 }
 
 func (r *reconciliation) awaitMachines(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/restore"
 )
 
@@ -18,7 +19,7 @@ import (
 // before MCM starts. [restore.Run] has the details.
 func (a *Actuator) Restore(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	return a.run(ctx, log, "Restore", worker, cluster, func(o *operation, ctx context.Context) error {
-		return inOrder(ctx, o.restore, o.reconcile)
+		return steps.Run(ctx, o.restore, o.reconcile)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
@@ -62,16 +63,7 @@ func newMigration(c client.Client, worker *extensionsv1alpha1.Worker, opts []Opt
 // If [Check] fails, Run stops and releases nothing.
 func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
 	m := newMigration(c, worker, opts)
-	if _, err := Check(ctx, c, worker); err != nil {
-		return &m.result, err
-	}
-	if err := m.stopMCM(ctx); err != nil {
-		return &m.result, err
-	}
-	if err := m.seal(ctx); err != nil {
-		return &m.result, err
-	}
-	return &m.result, m.release(ctx, m.verify)
+	return &m.result, steps.Run(ctx, m.check, m.stopMCM, m.seal, m.release(m.verify))
 }
 
 // ReleaseUnsaved releases the Worker's machine objects without saving them, and
@@ -82,10 +74,13 @@ func ReleaseUnsaved(ctx context.Context, c client.Client, worker *extensionsv1al
 	if worker == nil {
 		return &m.result, workers.ErrNil
 	}
-	if err := m.stopMCM(ctx); err != nil {
-		return &m.result, err
-	}
-	return &m.result, m.release(ctx, func(context.Context, []*machinev1alpha1.Machine) error { return nil })
+	anyway := func(context.Context, []*machinev1alpha1.Machine) error { return nil }
+	return &m.result, steps.Run(ctx, m.stopMCM, m.release(anyway))
+}
+
+func (m *migration) check(ctx context.Context) error {
+	_, err := Check(ctx, m.client, m.worker)
+	return err
 }
 
 // stopMCM holds invariant 3.

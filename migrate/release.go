@@ -16,39 +16,49 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/state"
 )
 
-// release removes the machine objects until a fresh read finds none. permit sees
-// the very Machines that a round is about to release.
-func (m *migration) release(ctx context.Context, permit func(context.Context, []*machinev1alpha1.Machine) error) error {
-	round := func(ctx context.Context) (left *machines.Objects, err error) {
-		err = kube.OnConflict(func() error {
-			if left, err = machines.ReadOwned(ctx, m.client, m.worker, machines.All); err != nil {
+// permit sees the very Machines that a round is about to release, and stops it
+// with an error.
+type permit func(context.Context, []*machinev1alpha1.Machine) error
+
+// release returns the step that removes machine objects, round by round, until a
+// fresh read finds none.
+func (m *migration) release(allowed permit) steps.Step {
+	return func(ctx context.Context) error {
+		// The first round does the bulk, so it is kept out of the wait's timeout.
+		if _, err := m.releaseRound(ctx, allowed); err != nil {
+			return err
+		}
+		// Others' finalizers may keep an object for a while.
+		return wait.Until(ctx, m.timeout, nil, func(ctx context.Context) (wait.Status, error) {
+			found, err := m.releaseRound(ctx, allowed)
+			if err != nil {
+				return wait.Status{}, err
+			}
+			return found.Gone(), nil
+		})
+	}
+}
+
+// releaseRound releases the objects that it finds, and returns them.
+func (m *migration) releaseRound(ctx context.Context, allowed permit) (found *machines.Objects, err error) {
+	err = kube.OnConflict(func() error {
+		if found, err = machines.ReadOwned(ctx, m.client, m.worker, machines.All); err != nil {
+			return err
+		}
+		// The snapshot is read back once even if there is nothing to release.
+		if len(found.Machines) > 0 || m.result.Snapshot == nil {
+			if err := allowed(ctx, found.Machines); err != nil {
 				return err
 			}
-			// The snapshot is read back once even if there is nothing to release.
-			if len(left.Machines) > 0 || m.result.Snapshot == nil {
-				if err := permit(ctx, left.Machines); err != nil {
-					return err
-				}
-			}
-			return m.releaseObjects(ctx, left)
-		})
-		return left, err
-	}
-	if _, err := round(ctx); err != nil {
-		return err
-	}
-	// Others' finalizers may keep an object for a while.
-	return wait.Until(ctx, m.timeout, nil, func(ctx context.Context) (wait.Status, error) {
-		left, err := round(ctx)
-		if err != nil {
-			return wait.Status{}, err
 		}
-		return left.Gone(), nil
+		return m.releaseObjects(ctx, found)
 	})
+	return found, err
 }
 
 func (m *migration) releaseObjects(ctx context.Context, objects *machines.Objects) error {

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -19,10 +20,10 @@ import (
 // passed, for which the stored one stands in unless it is missing.
 func (r *restoration) load(ctx context.Context, given []byte) (*state.Snapshot, error) {
 	data := workers.State(r.worker)
-	if missing(data) {
+	if jsonx.Blank(data) {
 		data = given
 	}
-	if missing(data) {
+	if jsonx.Blank(data) {
 		var err error
 		if data, err = r.lookElsewhere(ctx); err != nil {
 			return nil, err
@@ -33,11 +34,6 @@ func (r *restoration) load(ctx context.Context, given []byte) (*state.Snapshot, 
 		return nil, fmt.Errorf("%s: %w", kube.Describe(r.worker), err)
 	}
 	return snapshot, nil
-}
-
-func missing(data []byte) bool {
-	format, _ := state.FormatOf(data)
-	return format == state.FormatMissing
 }
 
 // lookElsewhere holds invariant 6: no data and no error means that there is

@@ -112,7 +112,7 @@ func (r *restoration) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := r.replay(ctx, snapshot); err != nil {
+		if err := (&replay{restoration: r, snapshot: snapshot}).run(ctx); err != nil {
 			return err
 		}
 	}

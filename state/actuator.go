@@ -6,10 +6,10 @@ import (
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -55,24 +55,28 @@ func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, 
 	if a.owner.Resolve(cluster) != OwnerExtension || !writable(worker) {
 		return nil
 	}
-	// The Worker is read before the machines. If a whole Migrate and Restore
-	// fall between the two, the write fails on its resourceVersion.
-	err := workers.UpdateStatus(ctx, a.client, worker, func(live *extensionsv1alpha1.Worker) error {
-		if !writable(live) {
-			return nil
-		}
-		snapshot, err := Capture(ctx, a.cached, live.Namespace)
-		if err != nil {
-			return err
-		}
-		encoded, err := Encode(snapshot)
-		if err != nil {
-			return err
-		}
-		live.Status.State = &runtime.RawExtension{Raw: encoded}
-		return CheckSize(live, encoded)
-	})
-	return client.IgnoreNotFound(err)
+	return client.IgnoreNotFound(kube.OnConflict(func() error { return a.save(ctx, worker) }))
+}
+
+// save reads the Worker before the machines. If a whole Migrate and Restore
+// fall between the two, the write fails on its resourceVersion.
+func (a *Actuator) save(ctx context.Context, worker *extensionsv1alpha1.Worker) error {
+	seen, err := workers.Get(ctx, a.client, client.ObjectKeyFromObject(worker))
+	if err != nil || !writable(seen) {
+		return err
+	}
+	snapshot, err := Capture(ctx, a.cached, seen.Namespace)
+	if err != nil {
+		return err
+	}
+	encoded, err := Encode(snapshot)
+	if err != nil {
+		return err
+	}
+	if err := CheckSize(seen, encoded); err != nil {
+		return err
+	}
+	return workers.PutState(ctx, a.client, worker, seen, encoded)
 }
 
 // writable holds invariant 2 for the periodic snapshots.

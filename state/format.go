@@ -1,13 +1,13 @@
 package state
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/seal"
 )
 
@@ -54,7 +54,7 @@ func open(data []byte) (Format, outside, error) {
 	if _, err := (&meter{}).Write(data); err != nil {
 		return "", out, err
 	}
-	if len(bytes.TrimSpace(data)) == 0 {
+	if jsonx.Blank(data) {
 		return FormatMissing, out, nil
 	}
 	if err := jsonv2.Unmarshal(data, &out); err != nil {
@@ -69,8 +69,6 @@ func open(data []byte) (Format, outside, error) {
 		return FormatWrapped, out, nil
 	case bool(out.Plain):
 		return FormatPlain, out, nil
-	case jsonv2.Unmarshal(data, &struct{}{}, jsonv2.RejectUnknownMembers(true)) == nil:
-		return FormatMissing, out, nil
 	default:
 		return "", out, errors.New(`it has a value for neither "state" nor "machineDeployments"`)
 	}

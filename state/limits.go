@@ -9,7 +9,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/metrics"
 )
 
 const (
@@ -38,7 +37,6 @@ func CheckSize(worker *extensionsv1alpha1.Worker, encoded []byte) error {
 		return fmt.Errorf("measuring %s: %w", kube.Describe(&bare), err)
 	}
 	size := len(rest) + len(encoded)
-	metrics.StateSize.Observe(float64(size) / MaxSize)
 	if size > MaxSize {
 		return fmt.Errorf("%w: %s would have %d bytes with it, and may have %d; run fewer machines, or remove large labels and annotations from its pools",
 			ErrTooLarge, kube.Describe(&bare), size, MaxSize)

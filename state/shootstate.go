@@ -4,6 +4,7 @@ import (
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 
+	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -24,10 +25,8 @@ func FromShootState(shootState *gardencorev1beta1.ShootState, worker string) []b
 		return own
 	}
 	for _, entry := range shootState.Spec.Gardener {
-		if entry.Name == v1beta1constants.DataTypeMachineState && entry.Type == v1beta1constants.DataTypeMachineState {
-			if format, _, _ := open(entry.Data.Raw); format != FormatMissing {
-				return entry.Data.Raw
-			}
+		if entry.Name == v1beta1constants.DataTypeMachineState && entry.Type == v1beta1constants.DataTypeMachineState && !jsonx.Blank(entry.Data.Raw) {
+			return entry.Data.Raw
 		}
 	}
 	return own

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
@@ -25,7 +26,7 @@ func (m *move) handOver(ctx context.Context) error {
 		return err
 	}
 	// Once the destination has the higher hop, a state there is the newest.
-	if m.stage != departing && hasState(m.destination.worker) {
+	if m.stage != departing && workers.HasState(m.destination.worker) {
 		return nil
 	}
 	m.progress(fmt.Sprintf("Handing over %s (%d bytes)", prose.Count(len(m.result.Snapshot.Machines()), "machine"), len(saved)))
@@ -60,11 +61,6 @@ func (m *move) handOver(ctx context.Context) error {
 	return put()
 }
 
-func hasState(worker *extensionsv1alpha1.Worker) bool {
-	format, _ := state.FormatOf(workers.State(worker))
-	return format != state.FormatMissing
-}
-
 func (s *side) finishMigration(ctx context.Context) error {
 	if left(s.worker) {
 		return nil
@@ -92,7 +88,7 @@ func (m *move) sealedState(ctx context.Context) ([]byte, error) {
 	if live.Summary() != "" {
 		return nil, fmt.Errorf("the source still has %s, so migrate it again", live.Summary())
 	}
-	if format, _ := state.FormatOf(saved); format == state.FormatMissing {
+	if jsonx.Blank(saved) {
 		return nil, fmt.Errorf("%w from %s", restore.ErrMissingState, kube.Describe(source))
 	}
 	m.result.Snapshot, err = state.Decode(saved)
@@ -102,7 +98,7 @@ func (m *move) sealedState(ctx context.Context) ([]byte, error) {
 // neverArrived reports whether this is the way back from a source that got its
 // Worker, but not its state.
 func (m *move) neverArrived() bool {
-	return !hasState(m.source.worker) && m.destination.worker != nil && recordOf(m.source.worker).From == m.destination.id
+	return !workers.HasState(m.source.worker) && m.destination.worker != nil && recordOf(m.source.worker).From == m.destination.id
 }
 
 func (m *move) fillFromSource(worker *extensionsv1alpha1.Worker) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
@@ -60,10 +61,8 @@ func Move(ctx context.Context, name string, from, to Location, opts ...Option) (
 	if err := m.preflight(ctx); err != nil {
 		return &m.result, err
 	}
-	for _, step := range m.steps() {
-		if err := step(ctx); err != nil {
-			return &m.result, fmt.Errorf("moving Worker %s: %w; run the move again to resume, or the other way to go back", name, err)
-		}
+	if err := steps.Run(ctx, m.remaining()...); err != nil {
+		return &m.result, fmt.Errorf("moving Worker %s: %w; run the move again to resume, or the other way to go back", name, err)
 	}
 	return &m.result, nil
 }
@@ -93,21 +92,21 @@ func newMove(name string, from, to Location, opts []Option) *move {
 	}
 }
 
-func (m *move) steps() []func(context.Context) error {
-	type steps = []func(context.Context) error
+// remaining returns the steps from the move's stage to its end.
+func (m *move) remaining() []steps.Step {
 	switch m.stage {
 	case arrived:
-		return steps{m.closeRecord}
+		return []steps.Step{m.closeRecord}
 	case undo:
-		return steps{m.turnBack, m.restoreDestination, m.verify, m.closeRecord}
+		return []steps.Step{m.turnBack, m.restoreDestination, m.verify, m.closeRecord}
 	case returning:
-		return steps{m.restoreDestination, m.closeRecord}
+		return []steps.Step{m.restoreDestination, m.closeRecord}
 	case recalled:
-		return steps{m.destination.finishMigration, m.handOver, m.turnBack, m.restoreDestination, m.verify, m.deleteSource, m.closeRecord}
+		return []steps.Step{m.destination.finishMigration, m.handOver, m.turnBack, m.restoreDestination, m.verify, m.deleteSource, m.closeRecord}
 	case handedOver:
-		return steps{m.handOver, m.restoreDestination, m.verify, m.deleteSource, m.closeRecord}
+		return []steps.Step{m.handOver, m.restoreDestination, m.verify, m.deleteSource, m.closeRecord}
 	default:
-		return steps{m.migrateSource, m.handOver, m.restoreDestination, m.verify, m.deleteSource, m.closeRecord}
+		return []steps.Step{m.migrateSource, m.handOver, m.restoreDestination, m.verify, m.deleteSource, m.closeRecord}
 	}
 }
 

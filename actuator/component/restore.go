@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -52,10 +53,10 @@ func (w *Worker) Restore(ctx context.Context, shootState *gardencorev1beta1.Shoo
 
 func (w *Worker) putState(ctx context.Context, saved []byte, resources []gardencorev1beta1.NamedResourceReference, providerStatus *runtime.RawExtension) error {
 	return workers.UpdateStatus(ctx, w.client, w.object(), func(live *extensionsv1alpha1.Worker) error {
-		if hasState(live) && !workers.Migrated(live) {
+		if workers.HasState(live) && !workers.Migrated(live) {
 			return nil
 		}
-		if format, _ := state.FormatOf(saved); format == state.FormatMissing && seal.Sealed(live) && seal.OnState(live) {
+		if jsonx.Blank(saved) && seal.Sealed(live) && seal.OnState(live) {
 			return fmt.Errorf("%w from the ShootState, and the sealed snapshot of %s may be the only one: pass a nil ShootState to restore it, or remove it",
 				restore.ErrMissingState, kube.Describe(live))
 		}

@@ -24,6 +24,11 @@ func Canonical(document []byte) ([]byte, error) {
 	return value, value.Canonicalize(jsontext.CanonicalizeRawInts(false))
 }
 
+// Blank reports whether a document says nothing: it is no bytes, null or {}.
+func Blank(document []byte) bool {
+	return len(bytes.TrimSpace(document)) == 0 || jsonv2.Unmarshal(document, &struct{}{}, jsonv2.RejectUnknownMembers(true)) == nil
+}
+
 // Equal reports whether two valid documents mean the same.
 func Equal(a, b []byte) bool {
 	if bytes.Equal(a, b) {

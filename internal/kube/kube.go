@@ -15,13 +15,18 @@ import (
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/workerkit/workerkit/internal/parallel"
 )
 
+// Manager is the part of controller-runtime's manager that has the clients.
+type Manager interface {
+	GetClient() client.Client
+	GetAPIReader() client.Reader
+}
+
 // Live returns a client of the manager whose reads bypass the cache.
-func Live(mgr manager.Manager) client.Client {
+func Live(mgr Manager) client.Client {
 	return Split(mgr.GetAPIReader(), mgr.GetClient())
 }
 

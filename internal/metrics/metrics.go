@@ -15,6 +15,7 @@ import (
 	crmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/wait"
 )
 
 const prefix = "workerkit"
@@ -40,8 +41,7 @@ var (
 		Namespace: prefix, Name: "machines_total", Help: "Machines that moves have saved, released and restored.",
 	}, []string{"step"})
 
-	// Waiting counts the operations that sleep in a wait.
-	Waiting = factory.NewGauge(prometheus.GaugeOpts{
+	waiting = factory.NewGauge(prometheus.GaugeOpts{
 		Namespace: prefix, Name: "workers_waiting", Help: "Operations that are waiting, and hold no working slot.",
 	})
 
@@ -68,8 +68,10 @@ var knownCodes = sets.New(
 )
 
 // Operation runs one of the actuator's operations, and records it.
-func Operation(name string, run func() error) error {
-	err := timed(operations, name, run)
+func Operation(ctx context.Context, name string, run func(context.Context) error) error {
+	w := &waiter{next: wait.ObserverOf(ctx)}
+	defer w.leave()
+	err := timed(operations, name, func() error { return run(wait.WithObserver(ctx, w)) })
 	if outcome(err) != "error" {
 		return err
 	}

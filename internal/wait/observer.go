@@ -19,7 +19,8 @@ func WithObserver(ctx context.Context, observer Observer) context.Context {
 	return context.WithValue(ctx, observerKey{}, observer)
 }
 
-func observerOf(ctx context.Context) Observer {
+// ObserverOf returns the context's observer, or one that does nothing.
+func ObserverOf(ctx context.Context) Observer {
 	if observer, ok := ctx.Value(observerKey{}).(Observer); ok {
 		return observer
 	}

@@ -15,7 +15,6 @@ import (
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/metrics"
 )
 
 // DefaultTimeout bounds each wait of an operation.
@@ -61,16 +60,11 @@ type Check func(context.Context) (Status, error)
 func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, check Check) error {
 	deadline := time.NewTimer(timeout)
 	defer deadline.Stop()
-	observer, backoff := observerOf(ctx), polling
+	observer, backoff := ObserverOf(ctx), polling
 	var (
 		last Status
 		rest pacer
 	)
-	defer func() {
-		if last.Pending != "" {
-			metrics.Waiting.Dec()
-		}
-	}()
 	for {
 		began := time.Now()
 		status, err := check(ctx)
@@ -89,9 +83,6 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 		}
 		if status != last {
 			logr.FromContextOrDiscard(ctx).V(1).Info("Waiting", "for", status.Pending)
-		}
-		if last.Pending == "" {
-			metrics.Waiting.Inc()
 		}
 		last = status
 		observer.Waiting(status)

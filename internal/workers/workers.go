@@ -47,14 +47,6 @@ func Migrated(worker *extensionsv1alpha1.Worker) bool {
 	return Finished(worker, gardencorev1beta1.LastOperationTypeMigrate)
 }
 
-// State returns the bytes of status.state.
-func State(worker *extensionsv1alpha1.Worker) []byte {
-	if worker.Status.State == nil {
-		return nil
-	}
-	return worker.Status.State.Raw
-}
-
 // Get reads a Worker.
 func Get(ctx context.Context, r client.Reader, key client.ObjectKey) (*extensionsv1alpha1.Worker, error) {
 	worker := &extensionsv1alpha1.Worker{}
@@ -121,27 +113,38 @@ func Update(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Wor
 
 // UpdateStatus is [Update] for the status.
 func UpdateStatus(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, decide Decision) error {
-	return update(ctx, c, worker, decide, func(live client.Object, patch client.Patch) error { return c.Status().Patch(ctx, live, patch) })
+	return update(ctx, c, worker, decide, toStatus(ctx, c))
 }
 
-func update(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker, decide Decision, write func(client.Object, client.Patch) error) error {
+// sender sends a patch to a Worker or to its status.
+type sender func(client.Object, client.Patch) error
+
+func toStatus(ctx context.Context, c client.Client) sender {
+	return func(live client.Object, patch client.Patch) error { return c.Status().Patch(ctx, live, patch) }
+}
+
+func update(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker, decide Decision, send sender) error {
 	return kube.OnConflict(func() error {
 		seen, err := Get(ctx, r, client.ObjectKeyFromObject(worker))
 		if err != nil {
 			return err
 		}
-		live := seen.DeepCopy()
-		if err := decide(live); err != nil {
+		changed := seen.DeepCopy()
+		if err := decide(changed); err != nil {
 			return err
 		}
-		if !equality.Semantic.DeepEqual(seen, live) {
-			if err := write(live, kube.LockedPatch(seen)); err != nil {
-				return fmt.Errorf("writing %s: %w", kube.Describe(worker), err)
-			}
-		}
-		adopt(worker, live)
-		return nil
+		return write(worker, seen, changed, send)
 	})
+}
+
+func write(worker, seen, changed *extensionsv1alpha1.Worker, send sender) error {
+	if !equality.Semantic.DeepEqual(seen, changed) {
+		if err := send(changed, kube.LockedPatch(seen)); err != nil {
+			return fmt.Errorf("writing %s: %w", kube.Describe(worker), err)
+		}
+	}
+	adopt(worker, changed)
+	return nil
 }
 
 func adopt(worker, live *extensionsv1alpha1.Worker) {
