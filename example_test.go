@@ -28,6 +28,7 @@ func spec(_ context.Context, z *pools.Zone[Config]) (Spec, error) {
 	return Spec{z.Pool.MachineType, z.Name, z.Pool.MachineImage.Version, z.Config.DiskType}, nil
 }
 
+// mgr is made from controller.ManagerOptions, with actuator.AddToScheme in its scheme.
 func addToManager(mgr manager.Manager) error {
 	factory := pools.NewFactory(mgr.GetClient(), spec)
 	return controller.Add(mgr, "acme", actuator.NewForManager(mgr, factory))

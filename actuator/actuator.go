@@ -2,7 +2,6 @@ package actuator
 
 import (
 	"errors"
-	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -10,15 +9,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/events"
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/wait"
-	"github.com/workerkit/workerkit/state"
 )
 
 // Actuator runs the operations of Workers. It is safe for concurrent use on
@@ -27,39 +23,24 @@ import (
 // Each operation updates the metadata and status of the Worker that it is given,
 // as it reads and writes them. The Cluster may be nil.
 type Actuator struct {
+	settings
 	factory delegate.Factory
-	// client never reads from a cache. Only waits use cached.
+	// client never reads from a cache. Only waits and SaveState use cached.
 	client  client.Client
 	cached  client.Reader
 	changes *wait.Changes
-
-	recorder events.EventRecorder
-	owner    state.Owner
-	timeout  time.Duration
-	garden   client.Reader
-	classify func(error) []gardencorev1beta1.ErrorCode
-	clock    clock.PassiveClock
 }
 
 // New returns an Actuator that works through c, which must be uncached. Its
 // waits poll, at first every few milliseconds and at last every second.
 func New(c client.Client, f delegate.Factory, opts ...Option) *Actuator {
-	a := &Actuator{
-		factory: f, client: c, cached: c,
-		timeout:  wait.DefaultTimeout,
-		classify: func(error) []gardencorev1beta1.ErrorCode { return nil },
-		clock:    clock.RealClock{},
-	}
-	for _, opt := range opts {
-		opt(a)
-	}
-	return a
+	return &Actuator{settings: newSettings(opts), factory: f, client: c, cached: c}
 }
 
 // NewForManager returns an Actuator whose waits read the manager's cache, and
-// sleep until a machine object changes. Whatever it writes or deletes, it
-// decides on reads from the API server. It caches no Secrets, Pods or
-// Deployments.
+// sleep until a machine object changes. SaveState takes its snapshots from that
+// cache too. Whatever it does to a machine object, it decides on reads from the
+// API server. It caches no Secrets, Pods or Deployments.
 func NewForManager(mgr manager.Manager, f delegate.Factory, opts ...Option) *Actuator {
 	a := New(kube.Live(mgr), f, append([]Option{WithRecorder(mgr.GetEventRecorder("worker"))}, opts...)...)
 	a.cached = mgr.GetCache()

@@ -17,10 +17,10 @@ import (
 )
 
 // describe puts into words what Reconcile's own planner has decided.
-func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1alpha1.MachineDeployment) Plan {
+func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1alpha1.MachineDeployment) []Change {
 	groups, _ := live.Groups()
 	after := published(goal.Wanted)
-	var plan Plan
+	var plan []Change
 	for i, change := range goal.Plan(live.Deployments) {
 		c := Change{Deployment: change.Desired.Name, Pool: goal.Wanted[i].PoolName, To: change.Desired.Spec.Replicas}
 		if change.Current == nil {
@@ -59,7 +59,7 @@ func classify(change rollout.Change, group *machines.Group, bounds string) (Acti
 	case change.Needed() || bounds != "":
 		return ActionUpdate, strings.Join(kube.Filter(append(settingsChanges(change), roll, bounds), func(s string) bool { return s != "" }), ", ")
 	default:
-		return ActionNone, ""
+		return ActionUnchanged, ""
 	}
 }
 

@@ -18,11 +18,11 @@ import (
 type audited struct{ *actuator.Actuator }
 
 func (a audited) Reconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	changes, err := a.Plan(ctx, log, worker, cluster)
+	plan, err := a.Plan(ctx, log, worker, cluster)
 	if err != nil {
 		return err
 	}
-	for _, change := range changes {
+	for _, change := range plan.Changes {
 		fmt.Printf("%s %s: %d -> %d\n", change.Action, change.Deployment, change.From, change.To)
 	}
 	return a.Actuator.Reconcile(ctx, log, worker, cluster)

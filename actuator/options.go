@@ -9,34 +9,56 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/state"
 )
 
 // Option configures an [Actuator].
-type Option func(*Actuator)
+type Option func(*settings)
+
+type settings struct {
+	recorder events.EventRecorder
+	owner    state.Owner
+	timeout  time.Duration
+	garden   client.Reader
+	classify func(error) []gardencorev1beta1.ErrorCode
+	clock    clock.PassiveClock
+}
+
+func newSettings(opts []Option) settings {
+	s := settings{
+		timeout:  wait.DefaultTimeout,
+		classify: func(error) []gardencorev1beta1.ErrorCode { return nil },
+		clock:    clock.RealClock{},
+	}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
 
 // WithOwner pins who owns the machine state. The default is [state.OwnerAuto].
 func WithOwner(owner state.Owner) Option {
-	return func(a *Actuator) { a.owner = owner }
+	return func(s *settings) { s.owner = owner }
 }
 
 // WithTimeout bounds each wait. The default is five minutes.
 func WithTimeout(timeout time.Duration) Option {
-	return func(a *Actuator) { a.timeout = cmp.Or(timeout, a.timeout) }
+	return func(s *settings) { s.timeout = cmp.Or(timeout, s.timeout) }
 }
 
 // WithGardenReader has Restore read the ShootState in the garden cluster if the
 // Worker has no state. Gardenlets before 1.134 leave it there.
 func WithGardenReader(garden client.Reader) Option {
-	return func(a *Actuator) { a.garden = garden }
+	return func(s *settings) { s.garden = garden }
 }
 
 // WithErrorClassifier adds the codes that classify returns to every error of
 // an operation. [helper.ClassifyByMessage] makes one from patterns.
 func WithErrorClassifier(classify func(error) []gardencorev1beta1.ErrorCode) Option {
-	return func(a *Actuator) {
+	return func(s *settings) {
 		if classify != nil {
-			a.classify = classify
+			s.classify = classify
 		}
 	}
 }
@@ -44,11 +66,5 @@ func WithErrorClassifier(classify func(error) []gardencorev1beta1.ErrorCode) Opt
 // WithRecorder sets where events go. The default is the manager's recorder, and
 // without a manager nowhere.
 func WithRecorder(r events.EventRecorder) Option {
-	return func(a *Actuator) { a.recorder = r }
-}
-
-// WithClock sets the source of timestamps and ages. Waits use the runtime's
-// timers, which testing/synctest controls.
-func WithClock(c clock.PassiveClock) Option {
-	return func(a *Actuator) { a.clock = c }
+	return func(s *settings) { s.recorder = r }
 }

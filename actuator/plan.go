@@ -21,7 +21,7 @@ type Action string
 
 // The actions. Where several apply, a [Change] names the one listed last.
 const (
-	ActionNone          Action = "unchanged"
+	ActionUnchanged     Action = "unchanged"
 	ActionUpdate        Action = "update"
 	ActionScale         Action = "scale"
 	ActionUpdateInPlace Action = "update in place"
@@ -43,16 +43,19 @@ type Change struct {
 	Removed []string
 }
 
-// Plan has one Change for each deployment: the wanted ones in the delegate's
-// order, then those to delete.
-type Plan []Change
+// Plan is what a Reconcile would do.
+type Plan struct {
+	// Changes has one entry for each deployment: the wanted ones in the
+	// delegate's order, then those to delete.
+	Changes []Change
+}
 
 // Plan answers what a Reconcile of the Worker would do to its nodes. The Worker
 // need not be stored. Plan writes nothing, and of the delegate it calls only
 // GenerateMachineDeployments, so it cannot see a change to a class that keeps
 // its name.
-func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (Plan, error) {
-	var plan Plan
+func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (*Plan, error) {
+	plan := &Plan{}
 	err := a.run(ctx, log, "Plan", worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
 		o.recorder = nil // An event would be a write.
 		r := o.newReconciliation()
@@ -61,7 +64,7 @@ func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensions
 		}
 		live, err := r.readLive(ctx, machines.Tree)
 		if err == nil {
-			plan = describe(r.goal, live, o.worker.Status.MachineDeployments)
+			plan.Changes = describe(r.goal, live, o.worker.Status.MachineDeployments)
 		}
 		return err
 	})
@@ -69,12 +72,12 @@ func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensions
 }
 
 // String returns the plan as a table, and below it the Machines that would go.
-func (p Plan) String() string {
+func (p *Plan) String() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "DEPLOYMENT\tPOOL\tACTION\tREPLICAS\tCAUSE")
 	var removed []string
-	for _, c := range p {
+	for _, c := range p.Changes {
 		replicas := fmt.Sprint(c.To)
 		if c.From != c.To {
 			replicas = fmt.Sprintf("%d -> %d", c.From, c.To)

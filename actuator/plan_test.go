@@ -20,7 +20,7 @@ import (
 	"github.com/workerkit/workerkit/internal/rig"
 )
 
-func plan(r *rig.Rig, worker *extensionsv1alpha1.Worker) actuator.Plan {
+func plan(r *rig.Rig, worker *extensionsv1alpha1.Worker) *actuator.Plan {
 	r.Calls()
 	p, err := actuator.New(r.SDK(), r.Factory).Plan(r.T.Context(), logr.Discard(), worker, r.Cluster)
 	require.NoError(r.T, err)
@@ -36,7 +36,7 @@ func TestPlanSaysWhatReconcileThenDoes(t *testing.T) {
 		cause    string
 		deleted  int
 	}{
-		"nothing":          {change: func(*pool) {}, action: actuator.ActionNone},
+		"nothing":          {change: func(*pool) {}, action: actuator.ActionUnchanged},
 		"labels":           {change: func(p *pool) { p.Labels = map[string]string{"a": "b"} }, action: actuator.ActionUpdate, cause: "node labels"},
 		"the maximum":      {change: func(p *pool) { p.Maximum = 9 }, action: actuator.ActionUpdate, cause: "bounds 3..5 become 3..9"},
 		"the priority":     {change: func(p *pool) { p.Priority = new(int32(2)) }, action: actuator.ActionUpdate, cause: "priority"},
@@ -53,7 +53,7 @@ func TestPlanSaysWhatReconcileThenDoes(t *testing.T) {
 		r := rig.Running(t, p)
 		worker := r.Worker()
 		c.change(&worker.Spec.Pools[0])
-		got := plan(r, worker)
+		got := plan(r, worker).Changes
 		require.Len(t, got, 1, why)
 		assert.Equal(t, c.action, got[0].Action, why)
 		assert.Contains(t, got[0].Cause, c.cause, why)
@@ -80,14 +80,14 @@ shoot--test--demo-cpu-z2 +cpu +create +0 -> 1 +a new deployment starts at its mi
 shoot--test--demo-old-z1 +old +delete +1 -> 0 +it is no longer generated
 
 3 machines would go: `, got.String())
-	assert.Contains(t, got[0].Removed, r.Objects().Machines[3].Name)
+	assert.Contains(t, got.Changes[0].Removed, r.Objects().Machines[3].Name)
 
 	require.NoError(t, r.Reconcile())
 	var went []string
 	for _, vm := range r.Cloud.Ledger().Deleted {
 		went = append(went, vm.Machine)
 	}
-	assert.ElementsMatch(t, went, slices.Concat(got[0].Removed, got[2].Removed))
+	assert.ElementsMatch(t, went, slices.Concat(got.Changes[0].Removed, got.Changes[2].Removed))
 }
 
 func TestPlanCallsOnlyGenerateAndNeedsNoStoredWorker(t *testing.T) {
@@ -98,5 +98,5 @@ func TestPlanCallsOnlyGenerateAndNeedsNoStoredWorker(t *testing.T) {
 	d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", PoolName: "cpu", ClassName: "c", Minimum: 1, Maximum: 1}}, nil)
 	worker := r.Worker()
 	worker.Name = "not-stored"
-	assert.Equal(t, actuator.Plan{{Deployment: "d", Pool: "cpu", Action: actuator.ActionCreate, Cause: "a new deployment starts at its minimum", To: 1}}, plan(r, worker))
+	assert.Equal(t, []actuator.Change{{Deployment: "d", Pool: "cpu", Action: actuator.ActionCreate, Cause: "a new deployment starts at its minimum", To: 1}}, plan(r, worker).Changes)
 }

@@ -44,6 +44,7 @@ import (
 	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/rig"
 )
 
@@ -398,7 +399,7 @@ func TestInPlaceDigestsAreRecordedPoolByPool(t *testing.T) {
 				w.Spec.Pools[i].MachineImage.Version = "2.0.0"
 			}
 		})
-		next, err := helper.InPlaceDigest(r.Worker().Spec.Pools[0], r.Cluster)
+		next, err := poolhash.InPlaceDigest(r.Worker().Spec.Pools[0], r.Cluster)
 		require.NoError(t, err)
 		require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
 		assert.Equal(t, map[string]string{"auto": next, "manual": old}, digests())

@@ -13,6 +13,7 @@ import (
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -70,7 +71,7 @@ func (r *reconciliation) recordInPlaceUpdates(ctx context.Context) error {
 	digests := map[string]string{}
 	for _, pool := range inPlace {
 		if !unfinished.Has(pool.Name) {
-			if digests[pool.Name], err = helper.InPlaceDigest(pool, r.cluster); err != nil {
+			if digests[pool.Name], err = poolhash.InPlaceDigest(pool, r.cluster); err != nil {
 				return err
 			}
 		} else if digest, ok := recorded[pool.Name]; ok {

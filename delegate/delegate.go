@@ -24,10 +24,12 @@ type WorkerDelegate interface {
 	// secret of every generated deployment. The secrets must be labelled
 	// gardener.cloud/purpose=machineclass, or they are never cleaned up.
 	//
-	// Reconcile calls it before it applies the deployments, Restore after the
-	// Machines are back. Delete calls it if any machine object is left, with no
-	// earlier call of GenerateMachineDeployments. It must delete nothing. If it
-	// fails, what it wrote stays and no deployment is touched.
+	// Reconcile calls it before it applies the deployments, and again if it had
+	// to wait out the deletion of one. Restore calls it after the Machines are
+	// back. Delete calls it if a machine object or MCM's finalizer on the
+	// credentials is left, with no earlier call of GenerateMachineDeployments.
+	// It must delete nothing. If it fails, what it wrote stays and the operation
+	// ends.
 	DeployMachineClasses(context.Context) error
 
 	// UpdateMachineImagesStatus records the images in use in the Worker's
@@ -45,8 +47,9 @@ type Factory interface {
 	// Cluster, and each of its parts, may be nil.
 	//
 	// It is called for many Workers at once: at the start of an operation, and
-	// again for the Reconcile that ends a Restore. It must change nothing. An error ends the operation, a forced deletion
-	// too, so leave calls to the cloud to the delegate's methods.
+	// again for the Reconcile that ends a Restore. It must change nothing. An
+	// error ends the operation, a forced deletion too, so leave calls to the
+	// cloud to the delegate's methods.
 	WorkerDelegate(context.Context, *extensionsv1alpha1.Worker, *Cluster) (WorkerDelegate, error)
 }
 

@@ -18,8 +18,8 @@
 //
 //	var _ delegate.PreReconcileHook = (*myDelegate)(nil)
 //
-// Every operation is retried until it succeeds, so each method and hook must be
-// safe to call again.
+// A failed operation is retried, unless its Shoot has failed too, so each method
+// and hook must be safe to call again.
 //
 // # Errors
 //

@@ -4,9 +4,10 @@ import "context"
 
 // PreReconcileHook prepares what machines depend on, such as a placement group.
 type PreReconcileHook interface {
-	// PreReconcileHook is the first step of Reconcile, and of Restore if the
-	// delegate has no [PreRestoreHook]. It may change cloud resources and
-	// status.providerStatus. If it fails, no machine object is touched.
+	// PreReconcileHook is the first step of Reconcile, also of the one that ends
+	// a Restore. If the delegate has no [PreRestoreHook], it stands in for that
+	// too. It may change cloud resources and status.providerStatus. If it fails,
+	// the operation ends before it touches another machine object.
 	PreReconcileHook(context.Context) error
 }
 
@@ -38,8 +39,8 @@ type PostDeleteHook interface {
 type PreRestoreHook interface {
 	// PreRestoreHook runs in Restore before the deployments are generated. It
 	// must recover every input of their names and hashes, or the nodes roll on
-	// arrival. A retry skips it once the replay is done. It may change status.providerStatus. If it fails, no machine
-	// object is written.
+	// arrival. A retry skips it once the replay is done. It may change
+	// status.providerStatus. If it fails, no machine object is written.
 	PreRestoreHook(context.Context) error
 }
 
@@ -53,16 +54,19 @@ type PreMigrateHook interface {
 
 // PostMigrateHook removes what the provider keeps in the seed that is left.
 type PostMigrateHook interface {
-	// PostMigrateHook is the last step of Migrate. It must leave the cloud and
-	// status.state alone. If it fails, the snapshot stays sealed and Migrate
-	// is retried.
+	// PostMigrateHook is the last step of Migrate. It may delete the provider's
+	// own objects in the seed. It must leave the cloud, status.state, the machine
+	// objects, their classes and those classes' secrets alone: a gardenlet has yet
+	// to save them. If it fails, what Migrate did stays, and Migrate is retried.
 	PostMigrateHook(context.Context) error
 }
 
 // ForceDeleteHook lets go of what the provider keeps in the seed.
 type ForceDeleteHook interface {
-	// ForceDeleteHook is the first step of ForceDelete. The cloud may be out of
-	// reach, and the VMs may have moved on, so it must leave the cloud alone. If it fails, nothing is released and
+	// ForceDeleteHook is the first step of ForceDelete. It may delete the
+	// provider's own objects in the seed. The cloud may be out of reach, and the
+	// VMs may have moved on, so it must leave the cloud alone, and the machine
+	// objects too: MCM may still be running. If it fails, nothing is released and
 	// the Worker stays.
 	ForceDeleteHook(context.Context) error
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -56,7 +57,7 @@ func HashJSON(raw *runtime.RawExtension) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("hashing a config that must be valid JSON: %w", err)
 	}
-	return hash([]string{string(document)}), nil
+	return poolhash.Sum([]string{string(document)}), nil
 }
 
 // MergeProviderStatus writes the top-level fields of status, which must encode

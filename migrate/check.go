@@ -29,7 +29,7 @@ func Check(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Work
 	if next.snapshot == nil {
 		return &Result{}, err
 	}
-	return &Result{Snapshot: next.snapshot, LeftOut: next.snapshot.LeftOut, Resumed: next.encoded == nil}, err
+	return &Result{Snapshot: next.snapshot, LeftOut: leftOut(next.snapshot, seen.doubtful), Resumed: next.encoded == nil}, err
 }
 
 // observation is a Worker, and what its namespace held just after it was read.
@@ -114,7 +114,7 @@ func decide(seen observation) (decision, error) {
 		return decision{snapshot: stored}, requireSaved(seen.worker, stored, seen.doubtful)
 	}
 	sealed := *seen.captured
-	sealed.Sealed = true
+	sealed.Sealed, sealed.LeftOut = true, nil // as it will be read back
 	if err := requireSaved(seen.worker, &sealed, seen.doubtful); err != nil {
 		return decision{}, err
 	}

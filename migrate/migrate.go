@@ -60,7 +60,7 @@ func newMigration(c client.Client, worker *extensionsv1alpha1.Worker, opts []Opt
 // Deployment at 0 replicas. c must be uncached. Run updates the given Worker's
 // metadata and status as it writes them.
 //
-// If [Check] fails, Run stops and releases nothing.
+// If [Check] fails, Run returns that error before it stops MCM.
 func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
 	m := newMigration(c, worker, opts)
 	return &m.result, steps.Run(ctx, m.check, m.stopMCM, m.seal, m.release(m.verify))

@@ -36,12 +36,16 @@ func TestRunSealsReleasesAndReports(t *testing.T) {
 	r.Autoscale(3)
 	untouched := r.Untouched()
 
+	checked, err := migrate.Check(t.Context(), r.Client, r.Worker())
+	require.NoError(t, err)
 	result, err := run(r)
 	require.NoError(t, err)
 	untouched()
 	assert.True(t, r.Saved().Sealed)
 	assert.Equal(t, saved, rig.IDs(result.Snapshot.Machines()))
 	assert.Len(t, result.LeftOut, 1)
+	assert.Equal(t, result.LeftOut, checked.LeftOut, "the dry run says the same")
+	assert.Equal(t, result.Snapshot.LeftOut, checked.Snapshot.LeftOut)
 	assert.False(t, result.Resumed)
 	var kinds []string
 	for _, object := range result.Released {

@@ -32,12 +32,19 @@ func (m *migration) verify(ctx context.Context, live []*machinev1alpha1.Machine)
 		return err
 	}
 	if m.result.Snapshot == nil {
-		for _, machine := range unsaved(stored, live) {
-			m.result.LeftOut = append(m.result.LeftOut, state.Omission{Machine: machine.Name, Reason: "it has neither a provider ID nor a node"})
-		}
-		m.result.Snapshot = stored
+		m.result.Snapshot, m.result.LeftOut = stored, leftOut(stored, live)
 	}
 	return nil
+}
+
+// leftOut returns the Machines that may be released unsaved.
+func leftOut(snapshot *state.Snapshot, live []*machinev1alpha1.Machine) (omissions []state.Omission) {
+	for _, machine := range unsaved(snapshot, live) {
+		if !machines.HasVM(machine) {
+			omissions = append(omissions, state.Omission{Machine: machine.Name, Reason: "it has neither a provider ID nor a node"})
+		}
+	}
+	return omissions
 }
 
 func requireSaved(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, live []*machinev1alpha1.Machine) error {

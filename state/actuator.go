@@ -15,32 +15,40 @@ import (
 )
 
 // Actuator keeps Worker.status.state current, so that the machines can be
-// restored even if their seed is lost.
+// restored even if their seed is lost. The generic actuator's SaveState runs one,
+// so a provider that embeds that needs none of its own.
 type Actuator struct {
+	settings
 	client client.Client
+}
+
+type settings struct {
 	cached client.Reader
 	owner  Owner
 }
 
 // Option configures an [Actuator].
-type Option func(*Actuator)
+type Option func(*settings)
 
 // WithOwner pins who owns the machine state. The default is [OwnerAuto].
 func WithOwner(owner Owner) Option {
-	return func(a *Actuator) { a.owner = owner }
+	return func(s *settings) { s.owner = owner }
 }
 
 // WithCache has machine objects read from a cache. The Worker is still checked
 // on the server before each write.
 func WithCache(cached client.Reader) Option {
-	return func(a *Actuator) { a.cached = cached }
+	return func(s *settings) { s.cached = cached }
 }
 
 // NewActuator returns an Actuator. c must be uncached.
 func NewActuator(c client.Client, opts ...Option) *Actuator {
-	a := &Actuator{client: c, cached: c}
+	a := &Actuator{client: c}
 	for _, opt := range opts {
-		opt(a)
+		opt(&a.settings)
+	}
+	if a.cached == nil {
+		a.cached = c
 	}
 	return a
 }

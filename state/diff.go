@@ -14,7 +14,7 @@ import (
 // Difference is one way in which a later snapshot differs from an earlier.
 type Difference struct {
 	Object
-	// Change is "added", "removed", or says what has changed.
+	// Change is "added" or "removed". Any other value is for a person to read.
 	Change string
 }
 

@@ -6,7 +6,8 @@ import "errors"
 var (
 	// ErrUnreadable means that state is truncated, corrupt or of an unknown format.
 	ErrUnreadable = errors.New("machine state is unreadable")
-	// ErrTooLarge means that state exceeds [MaxSize], or unpacks to more than 128 MiB.
+	// ErrTooLarge means that a Worker would exceed [MaxSize] with its state, or that
+	// a state unpacks to more than 128 MiB, 5 million values or 200,000 objects.
 	ErrTooLarge = errors.New("machine state is too large")
 	// ErrSealed means that a Worker is in the middle of a move, when only
 	// Migrate, Restore and Delete may act on it.

@@ -21,7 +21,6 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/rollout"
 )
 
 // setting is a change to a pool that must show in each of its deployments.
@@ -79,7 +78,7 @@ var settings = []setting{
 			p.MaxSurge, p.MaxUnavailable = intstr.FromString("77%"), intstr.FromString("33%")
 		},
 		func(d delegate.MachineDeployment) bool {
-			pace := rollout.Pace(d.Strategy)
+			pace := machines.Pace(d.Strategy)
 			return pace.MaxSurge.String() == "77%" && pace.MaxUnavailable.String() == "33%"
 		}),
 	strategySetting(gardencorev1beta1.AutoRollingUpdate, false, false),

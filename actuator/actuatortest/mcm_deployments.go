@@ -17,7 +17,6 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/rollout"
 )
 
 // family is a deployment with its sets.
@@ -114,7 +113,7 @@ func (f family) newSet() *machinev1alpha1.MachineSet {
 
 // pace resolves the strategy. With neither surge nor unavailability, MCM drains first.
 func (f family) pace() (surge, unavailable int32) {
-	config := rollout.Pace(f.Spec.Strategy)
+	config := machines.Pace(f.Spec.Strategy)
 	s, _ := intstr.GetScaledValueFromIntOrPercent(config.MaxSurge, int(f.Spec.Replicas), true)
 	u, _ := intstr.GetScaledValueFromIntOrPercent(config.MaxUnavailable, int(f.Spec.Replicas), false)
 	if s == 0 && u == 0 {

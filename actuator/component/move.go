@@ -29,7 +29,8 @@ type Location struct {
 	Namespace string
 }
 
-// MoveResult says what a move did, or would do.
+// MoveResult says what a move did. After an error it says how far it got.
+// [CheckMove] fills Snapshot and Resumed alone.
 type MoveResult struct {
 	// Snapshot is what is handed over. It is nil if the move was complete already.
 	Snapshot *state.Snapshot

@@ -36,8 +36,6 @@ type Values struct {
 	// NodeLocalDNS says whether the Shoot has it enabled.
 	NodeLocalDNS bool
 
-	// The rest is often known late, and has setters.
-
 	SSHPublicKey                 []byte
 	InfrastructureProviderStatus *runtime.RawExtension
 	// OperatingSystemConfigs must have an entry for each pool's name.
@@ -68,19 +66,6 @@ type Worker struct {
 // New returns the component for a Worker. c must be uncached.
 func New(c client.Client, values Values, opts ...Option) *Worker {
 	return &Worker{settings: newSettings(opts), client: c, values: values}
-}
-
-// SetSSHPublicKey replaces that value for the next Deploy or Restore.
-func (w *Worker) SetSSHPublicKey(key []byte) { w.values.SSHPublicKey = key }
-
-// SetInfrastructureProviderStatus replaces that value for the next Deploy or Restore.
-func (w *Worker) SetInfrastructureProviderStatus(status *runtime.RawExtension) {
-	w.values.InfrastructureProviderStatus = status
-}
-
-// SetOperatingSystemConfigs replaces that value for the next Deploy or Restore.
-func (w *Worker) SetOperatingSystemConfigs(configs map[string]OperatingSystemConfig) {
-	w.values.OperatingSystemConfigs = configs
 }
 
 // MachineDeployments returns what the extension had published when the last Wait

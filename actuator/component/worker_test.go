@@ -52,7 +52,7 @@ func serve(r *rig.Rig) {
 		Reconcile(r.T.Context(), reconcile.Request{NamespacedName: r.Key}) // The status has the outcome.
 }
 
-func TestDeployMapsThePoolsAndTakesLateValues(t *testing.T) {
+func TestDeployMapsThePools(t *testing.T) {
 	r, values := rig.New(t), shootValues()
 	values.OperatingSystemConfigs = nil
 	values.Pools[0].Labels = map[string]string{"team": "a"}
@@ -62,9 +62,10 @@ func TestDeployMapsThePoolsAndTakesLateValues(t *testing.T) {
 	require.ErrorContains(t, c.Deploy(t.Context()), `pool "cpu" of Worker shoot--test--demo/worker has no operating system config`)
 	require.Empty(t, r.Writes())
 
-	c.SetOperatingSystemConfigs(shootValues().OperatingSystemConfigs)
-	c.SetSSHPublicKey([]byte("key"))
-	c.SetInfrastructureProviderStatus(&runtime.RawExtension{Raw: []byte(`{"vpc":"1"}`)})
+	values.OperatingSystemConfigs = shootValues().OperatingSystemConfigs
+	values.SSHPublicKey = []byte("key")
+	values.InfrastructureProviderStatus = &runtime.RawExtension{Raw: []byte(`{"vpc":"1"}`)}
+	c = component.New(r.SDK(), values)
 	require.NoError(t, c.Deploy(t.Context()))
 	worker := r.Worker()
 	assert.Equal(t, "reconcile", workers.Request(worker))

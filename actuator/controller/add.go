@@ -32,13 +32,33 @@ const Finalizer = "extensions.gardener.cloud/worker"
 const maxInFlight = 1000
 
 // Actuator is what the controllers call. A type that embeds *actuator.Actuator
-// has all of it, and that type documents each method.
+// has all of it, and may wrap any method. The interface will gain no methods.
+//
+// The first five methods never run at once for one Worker. They may write its
+// status, except lastOperation and lastError: an error goes there, with its
+// codes, and the call is repeated with back-off or after [delegate.RetryDelay].
+// A newer request cancels the context, and then no error is recorded. While the
+// Shoot has failed, none of the five is called. The Cluster is nil if there is none.
 type Actuator interface {
+	// Reconcile is called for a new Worker and for a reconcile request. It may
+	// create, replace and delete machines.
 	Reconcile(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	// Delete is called for a Worker that is being deleted, and is not migrated.
+	// It may delete every VM. The Worker stays until it succeeds.
 	Delete(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	// ForceDelete takes Delete's place if the Shoot is annotated for forced
+	// deletion. It may remove objects from the seed, and must leave the cloud alone.
 	ForceDelete(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	// Migrate is called for a migrate request. It may write status.state and
+	// release machine objects, and must touch no VM. Once it has succeeded, the
+	// Worker loses its finalizer.
 	Migrate(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	// Restore is called for a restore request, which stays until it succeeds. It
+	// may create machine objects from the state, and then do as Reconcile does.
 	Restore(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
+	// SaveState is called after machine objects have changed, with a cached
+	// Worker, and perhaps while another method runs for it. It may write
+	// status.state alone. Its error is logged and retried, and reaches no status.
 	SaveState(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
 }
 
@@ -96,7 +116,8 @@ func NewReconciler(c client.Client, workerType string, a Actuator, opts ...Optio
 
 // ManagerOptions returns opts with the settings that keep an extension small:
 // the cache drops managed fields, and the manager's client reads Secrets and
-// MachineClasses from the API server, so that it caches none.
+// MachineClasses from the API server, so that it caches none. opts.Scheme needs
+// the types of actuator.AddToScheme before the manager is made.
 func ManagerOptions(opts manager.Options) manager.Options {
 	if opts.Cache.DefaultTransform == nil {
 		opts.Cache.DefaultTransform = cache.TransformStripManagedFields()

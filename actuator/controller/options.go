@@ -41,10 +41,10 @@ func WithIgnoreOperationAnnotation(ignore bool) Option {
 	return func(s *settings) { s.ignoreAnnotation = ignore }
 }
 
-// WithConcurrency sets how many operations work at once, at least 1. Those that
-// wait for machines do not count. The default is 5.
+// WithConcurrency sets how many operations work at once. Those that wait for
+// machines do not count. The default is 5.
 func WithConcurrency(operations int) Option {
-	return func(s *settings) { s.concurrency = max(operations, 1) }
+	return func(s *settings) { s.concurrency = cmp.Or(max(operations, 0), s.concurrency) }
 }
 
 // WithOperationTimeout bounds a whole operation. The default is 20 minutes.

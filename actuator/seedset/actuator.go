@@ -33,7 +33,11 @@ var (
 // Actuator takes the steps of ManagedSeedSets. It is safe for concurrent use on
 // different sets.
 type Actuator struct {
+	settings
 	client client.Client
+}
+
+type settings struct {
 	// cached is nil if there is no cache.
 	cached     client.Reader
 	recorder   events.EventRecorder
@@ -42,31 +46,35 @@ type Actuator struct {
 }
 
 // Option configures [New] and [Add].
-type Option func(*Actuator)
+type Option func(*settings)
 
 // WithMaxRetries sets how often a Shoot's failed reconciliation or deletion is
 // retried. The default is 3.
 func WithMaxRetries(retries int32) Option {
-	return func(a *Actuator) { a.maxRetries = retries }
+	return func(s *settings) { s.maxRetries = retries }
 }
 
 // WithClock sets the source of status.pendingReplica.since.
 func WithClock(c clock.PassiveClock) Option {
-	return func(a *Actuator) { a.clock = c }
+	return func(s *settings) {
+		if c != nil {
+			s.clock = c
+		}
+	}
 }
 
 // WithRecorder sets where events go. The default is the manager's recorder, and
 // without a manager nowhere.
 func WithRecorder(r events.EventRecorder) Option {
-	return func(a *Actuator) { a.recorder = r }
+	return func(s *settings) { s.recorder = r }
 }
 
 // New returns an Actuator that works through c, an uncached client of the garden
 // cluster.
 func New(c client.Client, opts ...Option) *Actuator {
-	a := &Actuator{client: c, maxRetries: 3, clock: clock.RealClock{}}
+	a := &Actuator{client: c, settings: settings{maxRetries: 3, clock: clock.RealClock{}}}
 	for _, opt := range opts {
-		opt(a)
+		opt(&a.settings)
 	}
 	return a
 }

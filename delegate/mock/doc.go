@@ -1,8 +1,9 @@
 // Package mock holds go.uber.org/mock doubles for package delegate.
 //
 // [MockWorkerDelegate] has the three required methods, so the actuator calls no
-// hook on it. [MockHookedDelegate] has every hook as well. [MockFactory] hands
-// out either.
+// hook on it. [MockHookedDelegate] has eight hooks as well, and will gain no
+// more, because a test would meet a call that it does not expect. [MockFactory]
+// hands out either.
 package mock
 
 import "github.com/workerkit/workerkit/delegate"

@@ -54,9 +54,10 @@ type Zone[Config any] struct {
 // Secrets or MachineClasses: see ManagerOptions in package actuator/controller.
 //
 // spec returns the providerSpec of a zone's MachineClass, as a value that
-// encodes to a JSON object. It is called once for each pool and zone in an
-// operation, also in a dry run, so it must change nothing but its Zone. Its
-// error ends the operation before any machine object is written.
+// encodes to a JSON object. Reconcile, Restore, Plan and Delete call it for each
+// pool and zone, so it must change nothing but its Zone. Its error ends the
+// operation before a class is written. That holds a deletion up too, because MCM
+// deletes VMs through their classes.
 func NewFactory[Config, Spec any](c client.Client, spec func(context.Context, *Zone[Config]) (Spec, error), opts ...Option) delegate.Factory {
 	var s settings
 	for _, opt := range opts {

@@ -8,11 +8,14 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 )
 
-// Hook is a provider's step in an operation. The Cluster may be nil.
+// Hook is a provider's step in an operation, which its error ends. The Cluster
+// may be nil. A change to the Worker is not stored, so write providerStatus with
+// [helper.MergeProviderStatus].
 type Hook func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) error
 
 // Hooks has one optional function for each hook interface of package delegate,
-// which says when it runs and what it may change.
+// which says when it runs, what it may change and what its failure leaves:
+// [delegate.PreReconcileHook] for PreReconcile, and so on.
 type Hooks struct {
 	PreReconcile, PostReconcile Hook
 	PreDelete, PostDelete       Hook

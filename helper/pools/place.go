@@ -24,7 +24,6 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
 )
 
@@ -123,7 +122,7 @@ func (s settings) share(pool extensionsv1alpha1.WorkerPool, index, count int32) 
 	}
 	// MCM rounds the unavailability down, and reads 0 and 0 as "drain first". That
 	// is not what a pool with a surge has asked for.
-	pace := rollout.Pace(d.Strategy)
+	pace := machines.Pace(d.Strategy)
 	if !s.exactSurge && !none(&pool.MaxSurge, 100) && none(pace.MaxSurge, 100) && none(pace.MaxUnavailable, d.Minimum) {
 		*pace.MaxSurge = intstr.FromInt32(1)
 	}

@@ -18,8 +18,8 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper/pools"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
-	"github.com/workerkit/workerkit/internal/rollout"
 )
 
 func TestNames(t *testing.T) {
@@ -48,7 +48,7 @@ func TestNames(t *testing.T) {
 }
 
 func sizes(d delegate.MachineDeployment) string {
-	pace := rollout.Pace(d.Strategy)
+	pace := machines.Pace(d.Strategy)
 	return fmt.Sprintf("%d..%d +%s -%s", d.Minimum, d.Maximum, pace.MaxSurge, pace.MaxUnavailable)
 }
 

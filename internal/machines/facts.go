@@ -58,3 +58,15 @@ func Manual(strategy machinev1alpha1.MachineDeploymentStrategy) bool {
 	return InPlace(strategy) && strategy.InPlaceUpdate != nil &&
 		strategy.InPlaceUpdate.OrchestrationType == machinev1alpha1.OrchestrationTypeManual
 }
+
+// Pace returns the surge and unavailability of whichever strategy is set.
+func Pace(strategy machinev1alpha1.MachineDeploymentStrategy) machinev1alpha1.UpdateConfiguration {
+	switch {
+	case strategy.RollingUpdate != nil:
+		return strategy.RollingUpdate.UpdateConfiguration
+	case strategy.InPlaceUpdate != nil:
+		return strategy.InPlaceUpdate.UpdateConfiguration
+	default:
+		return machinev1alpha1.UpdateConfiguration{}
+	}
+}

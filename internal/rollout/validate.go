@@ -6,13 +6,13 @@ import (
 	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/metrics"
 )
 
@@ -74,7 +74,7 @@ func problemsOf(d delegate.MachineDeployment) []string {
 	if d.Minimum < 0 || d.Maximum < d.Minimum {
 		problems = append(problems, fmt.Sprintf("needs 0 <= minimum <= maximum, and has %d and %d", d.Minimum, d.Maximum))
 	}
-	pace := Pace(d.Strategy)
+	pace := machines.Pace(d.Strategy)
 	for _, step := range []*intstr.IntOrString{pace.MaxSurge, pace.MaxUnavailable} {
 		if step == nil {
 			continue
@@ -84,16 +84,4 @@ func problemsOf(d delegate.MachineDeployment) []string {
 		}
 	}
 	return problems
-}
-
-// Pace returns the surge and unavailability of whichever strategy is set.
-func Pace(strategy machinev1alpha1.MachineDeploymentStrategy) machinev1alpha1.UpdateConfiguration {
-	switch {
-	case strategy.RollingUpdate != nil:
-		return strategy.RollingUpdate.UpdateConfiguration
-	case strategy.InPlaceUpdate != nil:
-		return strategy.InPlaceUpdate.UpdateConfiguration
-	default:
-		return machinev1alpha1.UpdateConfiguration{}
-	}
 }

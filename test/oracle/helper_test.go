@@ -20,6 +20,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/poolhash"
 )
 
 var strategies = []gardencorev1beta1.MachineUpdateStrategy{
@@ -102,7 +103,7 @@ func TestInPlaceDigest(t *testing.T) {
 	check(t, 30, func(t *rapid.T) {
 		pool, cluster := drawHashInput(t)
 
-		got, err := helper.InPlaceDigest(pool, cluster)
+		got, err := poolhash.InPlaceDigest(pool, cluster)
 		want, wantErr := gardenerutils.CalculateWorkerPoolHashForInPlaceUpdate(
 			pool.Name, pool.KubernetesVersion, pool.KubeletConfig, pool.MachineImage.Version, cluster.Shoot.Status.Credentials)
 		require.Equal(t, wantErr == nil, err == nil, "Gardener: %v; ours: %v", wantErr, err)
@@ -123,7 +124,7 @@ func TestInPlaceDigestIsGardenersInUTCWhateverTheZone(t *testing.T) {
 	want, err := gardenerutils.CalculateWorkerPoolHashForInPlaceUpdate("", pool.KubernetesVersion, nil, "", rotated(at.UTC()))
 	require.NoError(t, err)
 
-	got, err := helper.InPlaceDigest(pool, &delegate.Cluster{Shoot: &gardencorev1beta1.Shoot{Status: gardencorev1beta1.ShootStatus{Credentials: rotated(at)}}})
+	got, err := poolhash.InPlaceDigest(pool, &delegate.Cluster{Shoot: &gardencorev1beta1.Shoot{Status: gardencorev1beta1.ShootStatus{Credentials: rotated(at)}}})
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 }

@@ -7,6 +7,7 @@ import (
 	"go/token"
 	"go/types"
 	"log"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -49,6 +50,9 @@ func promises(object types.Object) []string {
 		return []string{fmt.Sprintf("var %s %s", object.Name(), p.text(object.Type()))}
 	}
 }
+
+// hidden matches the parameter of an option, whose name no caller can use.
+var hidden = regexp.MustCompile(`\(\*[a-z]\w*\)`)
 
 type printer struct{ qualify types.Qualifier }
 
@@ -94,7 +98,7 @@ func (p printer) typeName(object *types.TypeName) (lines []string) {
 			lines = append(lines, "comparable "+object.Name())
 		}
 	default:
-		lines = append(lines, fmt.Sprintf("type %s %s", name, p.text(underlying)))
+		lines = append(lines, fmt.Sprintf("type %s %s", name, hidden.ReplaceAllString(p.text(underlying), "(*unexported)")))
 	}
 	if named, ok := object.Type().(*types.Named); ok {
 		for method := range named.Methods() {
