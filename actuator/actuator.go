@@ -25,7 +25,7 @@ import (
 type Actuator struct {
 	settings
 	factory delegate.Factory
-	// client never reads from a cache. Only waits and SaveState use cached.
+	// client never reads from a cache. cached serves what can cost no VM.
 	client  client.Client
 	cached  client.Reader
 	changes *wait.Changes
@@ -39,8 +39,8 @@ func New(c client.Client, f delegate.Factory, opts ...Option) *Actuator {
 
 // NewForManager returns an Actuator whose waits read the manager's cache, and
 // sleep until a machine object changes. SaveState takes its snapshots from that
-// cache too. Whatever it does to a machine object, it decides on reads from the
-// API server. It caches no Secrets, Pods or Deployments.
+// cache too. Whatever it scales, rolls, deletes or releases, it decides on reads
+// from the API server. It caches no Secrets, Pods or Deployments.
 func NewForManager(mgr manager.Manager, f delegate.Factory, opts ...Option) *Actuator {
 	a := New(kube.Live(mgr), f, append([]Option{WithRecorder(mgr.GetEventRecorder("worker"))}, opts...)...)
 	a.cached = mgr.GetCache()

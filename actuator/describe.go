@@ -3,6 +3,7 @@ package actuator
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -17,7 +18,7 @@ import (
 )
 
 // describe puts into words what Reconcile's own planner has decided.
-func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1alpha1.MachineDeployment) []Change {
+func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1alpha1.MachineDeployment, now time.Time) []Change {
 	groups, _ := live.Groups()
 	after := published(goal.Wanted)
 	var plan []Change
@@ -29,7 +30,7 @@ func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1al
 			c.From = change.Current.Spec.Replicas
 			c.Action, c.Cause = classify(change, groups[c.Deployment], boundsChange(before, after[i]))
 			if c.To < c.From {
-				c.Removed = surplus(groups[c.Deployment], c.To)
+				c.Removed = surplus(groups[c.Deployment], c.To, now)
 			}
 		}
 		plan = append(plan, c)
@@ -37,7 +38,7 @@ func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1al
 	for _, d := range goal.Unwanted(live.Deployments) {
 		plan = append(plan, Change{
 			Deployment: d.Name, Pool: d.Labels[v1beta1constants.LabelWorkerPool], Action: ActionDelete,
-			Cause: "it is no longer generated", From: d.Spec.Replicas, Removed: surplus(groups[d.Name], 0),
+			Cause: "it is no longer generated", From: d.Spec.Replicas, Removed: surplus(groups[d.Name], 0, now),
 		})
 	}
 	return plan
@@ -99,7 +100,7 @@ func boundsChange(before []extensionsv1alpha1.MachineDeployment, after extension
 }
 
 // surplus names the Machines that go if only so many replicas stay.
-func surplus(group *machines.Group, replicas int32) []string {
+func surplus(group *machines.Group, replicas int32, now time.Time) []string {
 	active := kube.Filter(group.Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp == nil })
-	return kube.Names(machines.FirstToGo(active)[:max(len(active)-int(replicas), 0)])
+	return kube.Names(machines.FirstToGo(active, now)[:max(len(active)-int(replicas), 0)])
 }

@@ -16,7 +16,7 @@ import (
 
 // refusals are the errors by which the SDK declines to put VMs at risk.
 var refusals = []error{
-	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, ErrUnknownOwner,
+	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, ErrNoCluster,
 	restore.ErrMissingState, restore.ErrConflict, restore.ErrUnwanted, delegate.ErrInvalidOutput,
 }
 

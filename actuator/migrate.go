@@ -2,7 +2,6 @@ package actuator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -18,10 +17,6 @@ import (
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
 )
-
-// ErrUnknownOwner means that Migrate has neither a Cluster nor [WithOwner] to tell
-// it who owns the machine state.
-var ErrUnknownOwner = errors.New("cannot tell who saves the machines")
 
 // Migrate prepares the Worker's departure from this seed. No VM is touched.
 //
@@ -44,8 +39,8 @@ func (o *operation) migrate(ctx context.Context) error {
 		// say by now. The pre hook succeeded before the seal.
 		return steps.Run(ctx, o.release, o.newDelegate, call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
 	case o.cluster == nil && o.owner == state.OwnerAuto:
-		return fmt.Errorf("%w of %s: create Cluster %s, or pin the owner with actuator.WithOwner",
-			ErrUnknownOwner, kube.Describe(o.worker), o.worker.Namespace)
+		return fmt.Errorf("%w for %s, so it is unknown who saves the machines: create Cluster %s, or pin the owner with actuator.WithOwner",
+			ErrNoCluster, kube.Describe(o.worker), o.worker.Namespace)
 	case o.ownsState():
 		handOver = o.release
 	}

@@ -59,12 +59,12 @@ func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensions
 	err := a.run(ctx, log, "Plan", worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
 		o.recorder = nil // An event would be a write.
 		r := o.newReconciliation()
-		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSealed, r.newDelegate, r.generate); err != nil {
+		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSealed, r.newDelegate, r.generate, r.refuseIfClusterIsLost); err != nil {
 			return err
 		}
 		live, err := r.readLive(ctx, machines.Tree)
 		if err == nil {
-			plan.Changes = describe(r.goal, live, o.worker.Status.MachineDeployments)
+			plan.Changes = describe(r.goal, live, o.worker.Status.MachineDeployments, o.clock.Now())
 		}
 		return err
 	})

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
-	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
@@ -18,12 +17,9 @@ import (
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
-	"github.com/workerkit/workerkit/internal/workers"
-	"github.com/workerkit/workerkit/state"
 )
 
 // Reconcile brings the machines to what the Worker asks for: it creates, scales,
@@ -60,6 +56,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 		r.newDelegate,
 		call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook),
 		r.generate,
+		r.refuseIfClusterIsLost,
 		r.deployClasses,
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
 		r.apply,
@@ -71,48 +68,15 @@ func (o *operation) reconcile(ctx context.Context) error {
 	)
 }
 
-// refuseIfSealed holds invariant 2. With classes and no Machines, MCM would
-// delete the VMs that are on their way to or from this seed.
-func (o *operation) refuseIfSealed(context.Context) error {
-	leaving := workers.Unfinished(o.worker, gardencorev1beta1.LastOperationTypeMigrate) || workers.Migrated(o.worker) && !seal.Replayed(o.worker)
-	if leaving || seal.Sealed(o.worker) {
-		return fmt.Errorf("%w: %s is being moved; restore it in the one seed where its machines are to run", state.ErrSealed, kube.Describe(o.worker))
-	}
-	return nil
-}
-
-// refuseIfUnrestored finds a pending restore whose request was lost: the Worker has
-// never run here, and its state names VMs of which the seed knows nothing.
-func (o *operation) refuseIfUnrestored(ctx context.Context) error {
-	if o.worker.Status.MachineDeploymentsLastUpdateTime != nil || seal.Replayed(o.worker) {
-		return nil
-	}
-	if saved, err := state.Decode(workers.State(o.worker)); err == nil && len(saved.Machines()) == 0 {
-		return nil
-	}
-	if live, err := o.readLive(ctx, machines.Deployments); err != nil || len(live.Deployments) > 0 {
-		return err
-	}
-	// The note keeps the state from being overwritten.
-	return cmp.Or(seal.Mark(ctx, o.client, o.worker, seal.Pending), o.refuseIfSealed(ctx))
-}
-
 func (r *reconciliation) generate(ctx context.Context) (err error) {
 	r.goal.Wanted, err = rollout.Generate(ctx, r.delegate, r.goal.Worker)
 	return err
 }
 
 func (r *reconciliation) apply(ctx context.Context) error {
-	needsMCM := !r.goal.Hibernating
-	if r.goal.Hibernating {
-		live, err := r.readLive(ctx, machines.Machines)
-		if err != nil {
-			return err
-		}
-		if err := machines.SkipDrain(ctx, r.client, live.Machines); err != nil {
-			return err
-		}
-		needsMCM = len(live.Machines) > 0
+	needsMCM, err := r.settleDrain(ctx)
+	if err != nil {
+		return err
 	}
 	if err := r.writeDeployments(ctx); err != nil || !needsMCM {
 		return err
@@ -121,6 +85,25 @@ func (r *reconciliation) apply(ctx context.Context) error {
 		return err
 	}
 	return r.outliveDeletions(ctx)
+}
+
+// settleDrain comes before the deployments are written, which makes Machines go.
+// It also reports whether MCM will have work to do.
+func (r *reconciliation) settleDrain(ctx context.Context) (needsMCM bool, err error) {
+	if r.goal.Hibernating {
+		live, err := r.readLive(ctx, machines.Machines)
+		if err != nil {
+			return false, err
+		}
+		return len(live.Machines) > 0, machines.SkipDrain(ctx, r.client, live.Machines)
+	}
+	// A hibernation may have been called off. The cache will do, because a drain
+	// harms no Machine.
+	seen, err := machines.Read(ctx, r.cached, r.worker.Namespace, machines.Machines, client.UnsafeDisableDeepCopy)
+	if err != nil {
+		return false, err
+	}
+	return true, machines.RestoreDrain(ctx, r.client, seen.Machines)
 }
 
 func (r *reconciliation) writeDeployments(ctx context.Context) error {

@@ -43,6 +43,7 @@ import (
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/rig"
@@ -235,6 +236,24 @@ func TestB11MCMStaysUntilTheLastMachineIsGone(t *testing.T) {
 		assert.ErrorContains(t, r.Reconcile(), "(stray) to go")
 		assert.Equal(t, mcm.Running, r.MCM())
 	})
+}
+
+func TestAHibernationThatIsCalledOffLeavesTheDrainOn(t *testing.T) {
+	r := rig.Running(t, rig.Pool("cpu", 2, 2, "a"))
+	forced := func() []string {
+		return kube.Names(kube.Filter(r.Objects().Machines, func(m *machinev1alpha1.Machine) bool { return m.Labels[machines.ForceDeletionLabel] != "" }))
+	}
+	operators := r.Objects().Machines[0]
+	rig.Edit(r, operators, func(m *machinev1alpha1.Machine) { m.Labels[machines.ForceDeletionLabel] = "True" })
+	r.Hibernate(true, false)
+	r.FailFrom(1, "patch", "MachineDeployment")
+	require.ErrorIs(t, r.Reconcile(), rig.ErrInjected)
+	require.Len(t, forced(), 2)
+
+	r.Around = nil
+	r.Hibernate(false, false)
+	require.NoError(t, r.Reconcile())
+	assert.Equal(t, []string{operators.Name}, forced(), "an operator's own label stays")
 }
 
 func TestB12RemovingAPoolFinishesWithHibernation(t *testing.T) {

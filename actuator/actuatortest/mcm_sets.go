@@ -42,7 +42,7 @@ func (v *view) runSet(set *machinev1alpha1.MachineSet) (actions []action) {
 		return actions
 	}
 	if surplus := len(active) - int(set.Spec.Replicas); surplus > 0 {
-		return v.deleteAll(kube.Objects(machines.FirstToGo(active)[:surplus]))
+		return v.deleteAll(kube.Objects(machines.FirstToGo(active, time.Now())[:surplus]))
 	}
 	for range int(set.Spec.Replicas) - len(active) {
 		actions = append(actions, v.newMachine(set))

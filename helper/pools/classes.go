@@ -57,6 +57,9 @@ func (d *poolsDelegate) DeployMachineClasses(ctx context.Context) error {
 		return err
 	}
 	liveClasses, liveSecrets := kube.ByName(classes.Classes), kube.ByName(secrets)
+	if err := refuseMovedZones(d.groups, liveClasses); err != nil && d.worker.DeletionTimestamp == nil {
+		return err
+	}
 	return parallel.Each(ctx, d.groups, func(ctx context.Context, g group) error {
 		// The secret comes first: MCM looks again only after minutes if it misses one.
 		if err := apply(ctx, d.client, g.class, liveSecrets[g.class.Name], g.secretWith(*userData[g.pool.Name])); err != nil {
@@ -81,6 +84,7 @@ func (g group) secretWith(userData []byte) func(*corev1.Secret) {
 func (g group) fillClass(class *machinev1alpha1.MachineClass) {
 	want := g.class.DeepCopy()
 	class.Labels = labels.Merge(class.Labels, want.Labels)
+	class.Annotations = labels.Merge(class.Annotations, want.Annotations)
 	class.Provider, class.NodeTemplate = want.Provider, want.NodeTemplate
 	class.SecretRef, class.CredentialsSecretRef = want.SecretRef, want.CredentialsSecretRef
 	if !jsonx.Equal(class.ProviderSpec.Raw, want.ProviderSpec.Raw) {

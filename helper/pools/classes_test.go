@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -125,4 +126,37 @@ func TestADeletedWorkerNeedsNoUserData(t *testing.T) {
 	require.NoError(t, d.DeployMachineClasses(t.Context()))
 	_, secret := f.first()
 	assert.Equal(t, script, string(secret.Data["userData"]))
+}
+
+func TestAZoneCannotTakeAnothersPlace(t *testing.T) {
+	for name, c := range map[string]struct {
+		naming  pools.Naming
+		zones   []string
+		refused bool
+	}{
+		"the first is removed":  {pools.ZoneIndex, []string{"b"}, true},
+		"they are swapped":      {pools.ZoneIndex, []string{"b", "a"}, true},
+		"one is replaced":       {pools.ZoneIndex, []string{"c", "b"}, true},
+		"one is appended":       {pools.ZoneIndex, []string{"a", "b", "c"}, false},
+		"the last is removed":   {pools.ZoneIndex, []string{"a"}, false},
+		"names carry the zones": {pools.ZoneName, []string{"b"}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, rig.Pool("cpu", 2, 2, "a", "b"), pools.WithNaming(c.naming))
+			require.NoError(t, f.Reconcile())
+			untouched := f.Untouched()
+			f.EditPool(func(p *pool) { p.Zones = c.zones })
+			if !c.refused {
+				assert.NoError(t, f.Reconcile())
+				return
+			}
+			assert.ErrorContains(t, f.Reconcile(), `where it had "a", in which the machines of shoot--test--demo-cpu-z1 run`)
+			untouched()
+
+			f.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Finalizers = []string{"test"} })
+			require.NoError(t, f.Client.Delete(t.Context(), f.Worker()))
+			require.NoError(t, f.Delete())
+			assert.Empty(t, f.Cloud.VMs())
+		})
+	}
 }

@@ -13,6 +13,7 @@ type Naming int
 // The schemes that Gardener's providers use. ID is the Shoot's technical ID.
 const (
 	// ZoneIndex gives ID-pool-z1 and ID-pool-z1-hash, as on AWS, GCP and OpenStack.
+	// A running pool's zones must keep their places, so new ones go at the end.
 	ZoneIndex Naming = iota
 	// ZoneName gives ID-pool-zone and ID-pool-zone-hash, as on Alicloud and Hetzner.
 	ZoneName

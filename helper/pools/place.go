@@ -98,6 +98,9 @@ func groupOf[Config any](d *poolsDelegate, z *Zone[Config], zoneCount int32, pro
 		SecretRef:            &corev1.SecretReference{Name: deployment.SecretName, Namespace: d.worker.Namespace},
 		CredentialsSecretRef: &corev1.SecretReference{Name: credentials.Name, Namespace: credentials.Namespace},
 	}
+	if z.Name != "" {
+		class.Annotations = map[string]string{zoneAnnotation: z.Name}
+	}
 	return group{pool: z.Pool, deployment: deployment, class: class, secretData: z.SecretData}, nil
 }
 

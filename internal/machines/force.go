@@ -12,17 +12,36 @@ import (
 	"github.com/workerkit/workerkit/internal/parallel"
 )
 
+// forcedAnnotation tells the label that SkipDrain has set from an operator's.
+const forcedAnnotation = "workerkit.github.io/skip-drain"
+
 // SkipDrain labels Machines so that MCM deletes them without draining their
 // nodes. When all nodes go, no disruption budget could ever be met.
 func SkipDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
+	unlabelled := kube.Filter(all, func(m *machinev1alpha1.Machine) bool { return m.Labels[ForceDeletionLabel] != "True" })
+	return relabel(ctx, c, unlabelled, "labelling %s for deletion without a drain: %w", func(m *metav1.ObjectMeta) {
+		metav1.SetMetaDataLabel(m, ForceDeletionLabel, "True")
+		metav1.SetMetaDataAnnotation(m, forcedAnnotation, "true")
+	})
+}
+
+// RestoreDrain undoes SkipDrain for the Machines that have outlived it.
+func RestoreDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
+	spared := kube.Filter(all, func(m *machinev1alpha1.Machine) bool {
+		return m.Annotations[forcedAnnotation] != "" && m.DeletionTimestamp == nil
+	})
+	return relabel(ctx, c, spared, "removing the force-deletion label from %s: %w", func(m *metav1.ObjectMeta) {
+		delete(m.Labels, ForceDeletionLabel)
+		delete(m.Annotations, forcedAnnotation)
+	})
+}
+
+func relabel(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine, failure string, change func(*metav1.ObjectMeta)) error {
 	return parallel.Each(ctx, all, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
-		if machine.Labels[ForceDeletionLabel] == "True" {
-			return nil
-		}
-		labelled := machine.DeepCopy()
-		metav1.SetMetaDataLabel(&labelled.ObjectMeta, ForceDeletionLabel, "True")
-		if err := c.Patch(ctx, labelled, client.MergeFrom(machine)); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("labelling %s for deletion without a drain: %w", kube.Describe(machine), err)
+		changed := machine.DeepCopy()
+		change(&changed.ObjectMeta)
+		if err := c.Patch(ctx, changed, client.MergeFrom(machine)); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf(failure, kube.Describe(machine), err)
 		}
 		return nil
 	})

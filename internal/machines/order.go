@@ -2,8 +2,10 @@ package machines
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 )
@@ -14,22 +16,40 @@ var phases = []machinev1alpha1.MachinePhase{
 	machinev1alpha1.MachinePending, machinev1alpha1.MachineAvailable, machinev1alpha1.MachineRunning,
 }
 
-// FirstToGo returns the Machines in the order in which a scale-down removes them:
-// preserved ones last, and otherwise by priority, health and age.
-func FirstToGo(all []*machinev1alpha1.Machine) []*machinev1alpha1.Machine {
-	const defaultPriority = 3
-	rank := func(machine *machinev1alpha1.Machine) []int {
-		priority, err := strconv.Atoi(machine.Annotations[PriorityAnnotation])
-		if err != nil {
-			priority = defaultPriority
+const (
+	// markedAnnotation holds when the autoscaler picked a Machine.
+	markedAnnotation = "machine.sapcloud.io/marked-for-deletion-time"
+	// preserveAnnotation tells whether MCM or a person has preserved one.
+	preserveAnnotation = "node.machine.sapcloud.io/preserve"
+	defaultPriority    = 3
+)
+
+// rank is compared entry by entry, and the lowest goes first.
+func rank(machine *machinev1alpha1.Machine, now time.Time) []int64 {
+	var preservedBy, preservedUntil int64
+	if expiry := machine.Status.CurrentStatus.PreserveExpiryTime; expiry != nil && expiry.After(now) {
+		preservedBy, preservedUntil = 2, expiry.Unix()
+		if machine.Annotations[preserveAnnotation] == "auto-preserved" {
+			preservedBy = 1
 		}
-		r := []int{0, priority, slices.Index(phases, machine.Status.CurrentStatus.Phase), int(machine.CreationTimestamp.Unix())}
-		if machine.Status.CurrentStatus.PreserveExpiryTime != nil {
-			r[0] = 1
-		}
-		return r
 	}
+	priority, err := strconv.ParseInt(machine.Annotations[PriorityAnnotation], 10, 64)
+	if err != nil {
+		priority = defaultPriority
+	}
+	marked := int64(math.MaxInt64)
+	if at, err := time.Parse(time.RFC3339, machine.Annotations[markedAnnotation]); err == nil {
+		marked = at.Unix()
+	}
+	health := int64(slices.Index(phases, machine.Status.CurrentStatus.Phase))
+	return []int64{preservedBy, preservedUntil, priority, marked, health, machine.CreationTimestamp.Unix()}
+}
+
+// FirstToGo returns the Machines in the order in which a scale-down removes them:
+// preserved ones last, and otherwise by priority, the autoscaler's pick, health
+// and age.
+func FirstToGo(all []*machinev1alpha1.Machine, now time.Time) []*machinev1alpha1.Machine {
 	return slices.SortedFunc(slices.Values(all), func(a, b *machinev1alpha1.Machine) int {
-		return cmp.Or(slices.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(slices.Compare(rank(a, now), rank(b, now)), cmp.Compare(a.Name, b.Name))
 	})
 }

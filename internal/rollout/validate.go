@@ -39,6 +39,10 @@ func validate(worker *extensionsv1alpha1.Worker, wanted delegate.MachineDeployme
 	pools, covered, names := sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, pool := range worker.Spec.Pools {
 		pools.Insert(pool.Name)
+		// Shared out over zones, a maximum of -1 would pass for 0.
+		for _, problem := range boundsProblems(pool.Minimum, pool.Maximum) {
+			problems = append(problems, fmt.Sprintf("pool %q %s", pool.Name, problem))
+		}
 	}
 	for _, d := range wanted {
 		found := problemsOf(d)
@@ -71,9 +75,7 @@ func problemsOf(d delegate.MachineDeployment) []string {
 	if d.SecretName != "" && len(validation.IsDNS1123Subdomain(d.SecretName)) > 0 {
 		problems = append(problems, fmt.Sprintf("has the invalid secret name %q", d.SecretName))
 	}
-	if d.Minimum < 0 || d.Maximum < d.Minimum {
-		problems = append(problems, fmt.Sprintf("needs 0 <= minimum <= maximum, and has %d and %d", d.Minimum, d.Maximum))
-	}
+	problems = append(problems, boundsProblems(d.Minimum, d.Maximum)...)
 	pace := machines.Pace(d.Strategy)
 	for _, step := range []*intstr.IntOrString{pace.MaxSurge, pace.MaxUnavailable} {
 		if step == nil {
@@ -84,4 +86,11 @@ func problemsOf(d delegate.MachineDeployment) []string {
 		}
 	}
 	return problems
+}
+
+func boundsProblems(minimum, maximum int32) []string {
+	if minimum < 0 || maximum < minimum {
+		return []string{fmt.Sprintf("needs 0 <= minimum <= maximum, and has %d and %d", minimum, maximum)}
+	}
+	return nil
 }
