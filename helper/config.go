@@ -70,6 +70,9 @@ func MergeProviderStatus[T any](ctx context.Context, c client.Client, worker *ex
 	}
 	// Decoding into a map that has entries keeps those that are not named.
 	merged, err := json.Marshal(status)
+	if err == nil && merged[0] != '{' {
+		err = fmt.Errorf("pass a value that encodes to a JSON object, which this %T does not", status)
+	}
 	if err == nil {
 		err = json.Unmarshal(merged, &fields)
 	}

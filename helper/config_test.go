@@ -1,6 +1,7 @@
 package helper_test
 
 import (
+	"encoding/json"
 	"testing"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/rig"
 )
 
 func TestCloudProfileConfig(t *testing.T) {
@@ -34,4 +36,27 @@ func TestCloudProfileConfig(t *testing.T) {
 func TestABadDiskSizeIsAConfigurationProblem(t *testing.T) {
 	_, err := helper.DiskSize("large")
 	assert.Equal(t, []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorConfigurationProblem}, delegate.Codes(err))
+}
+
+func TestANilProviderStatusErasesNothing(t *testing.T) {
+	r := rig.Running(t)
+	before := r.Worker().Status.ProviderStatus
+	require.NotNil(t, before)
+	assert.ErrorContains(t, helper.MergeProviderStatus[*struct{}](t.Context(), r.Client, r.Worker(), nil), "encodes to a JSON object")
+	assert.Equal(t, before, r.Worker().Status.ProviderStatus)
+}
+
+func TestARefIsStoredOnlyIfItCanBeReadBack(t *testing.T) {
+	type tagged struct {
+		Name string `json:"name"`
+	}
+	type untagged struct{ Version string }
+	_, err := json.Marshal(helper.Image[tagged]{Name: "linux", Ref: tagged{"img-abc"}})
+	assert.ErrorContains(t, err, "cannot be read back")
+	_, err = json.Marshal(helper.Image[untagged]{Version: "1.0.0", Ref: untagged{"20240101"}})
+	assert.ErrorContains(t, err, "cannot be read back")
+
+	data, err := json.Marshal(helper.Image[tagged]{Name: "linux", Version: "1.0.0", Ref: tagged{"linux"}})
+	require.NoError(t, err, "a Ref may repeat the image's own name")
+	assert.JSONEq(t, `{"name":"linux","version":"1.0.0"}`, string(data))
 }

@@ -1,7 +1,9 @@
 package helper
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -28,8 +30,27 @@ func (i *Image[Ref]) refJSON() any {
 }
 
 // MarshalJSON puts the fields of a struct Ref beside the name and version. Any
-// other Ref goes under the key "ref".
+// other Ref goes under the key "ref". It fails for a Ref that could not be read
+// back, because one of its fields has a key of the Image and another value.
 func (i Image[Ref]) MarshalJSON() ([]byte, error) {
+	data, err := i.flatten()
+	if err != nil {
+		return nil, err
+	}
+	var back Image[Ref]
+	if err := back.UnmarshalJSON(data); err != nil || !sameJSON(i.refJSON(), back.refJSON()) {
+		return nil, fmt.Errorf("%T cannot be read back: give none of its fields the JSON key name, version, architecture or capabilities", i.Ref)
+	}
+	return data, nil
+}
+
+func sameJSON[T any](a, b T) bool {
+	x, errX := json.Marshal(a)
+	y, errY := json.Marshal(b)
+	return errX == nil && errY == nil && bytes.Equal(x, y)
+}
+
+func (i Image[Ref]) flatten() ([]byte, error) {
 	members := map[string]json.RawMessage{}
 	for _, part := range []any{i.refJSON(), imageFields{i.Name, i.Version, i.Architecture, i.Capabilities}} {
 		data, err := json.Marshal(part)

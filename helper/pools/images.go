@@ -1,14 +1,12 @@
 package pools
 
 import (
-	"bytes"
-	"context"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 
 	"github.com/workerkit/workerkit/helper"
 )
@@ -18,47 +16,49 @@ import (
 // the CloudProfile no longer offers it.
 //
 // If Ref is a struct, its fields are stored beside the name and version, as
-// existing providers store theirs.
+// existing providers store theirs. If pools or zones have different Refs for one
+// image, each entry also lists its users, under usedBy.
 func FindImage[Config, Ref any](z *Zone[Config], offered []helper.Image[Ref]) (helper.Image[Ref], error) {
-	var recorded *runtime.RawExtension
-	if z.Worker != nil {
-		recorded = z.Worker.Status.ProviderStatus
-	}
-	status, err := helper.Decode[struct {
-		MachineImages []helper.Image[Ref] `json:"machineImages"`
-	}](recorded)
+	user := z.Pool.Name + "/" + z.Name
+	recorded, err := recordedImages[Ref](z.Worker, user)
 	if err != nil {
 		return helper.Image[Ref]{}, fmt.Errorf("correct or remove status.providerStatus: %w", err)
 	}
-	image, err := helper.FindImage(z.Pool, z.Cluster, offered, status.MachineImages)
-	if err != nil {
+	image, err := helper.FindImage(z.Pool, z.Cluster, offered, recorded)
+	if err != nil || z.images == nil { // a Zone that a provider's unit test has made has no log
 		return image, err
 	}
-	if z.images == nil {
-		return image, nil // a Zone that a provider's unit test has made
-	}
+	flavor, errFlavor := json.Marshal(helper.Image[struct{}]{
+		Name: image.Name, Version: image.Version, Architecture: image.Architecture, Capabilities: image.Capabilities,
+	})
 	entry, err := json.Marshal(image)
-	if err != nil {
+	if err := cmp.Or(errFlavor, err); err != nil {
 		return image, fmt.Errorf("recording image %s %s, whose Ref must encode to JSON: %w", image.Name, image.Version, err)
 	}
-	if !slices.ContainsFunc(z.images.used, func(used json.RawMessage) bool { return bytes.Equal(used, entry) }) {
-		z.images.used = append(z.images.used, entry)
-	}
+	z.images.add(flavor, entry, user)
 	return image, nil
 }
 
-// imageLog lists the images that one operation has resolved.
-type imageLog struct {
-	used []json.RawMessage
+type imageList[Entry any] struct {
+	MachineImages []Entry `json:"machineImages"`
 }
 
-// UpdateMachineImagesStatus implements [delegate.WorkerDelegate].
-func (d *poolsDelegate) UpdateMachineImagesStatus(ctx context.Context) error {
-	if err := d.generate(ctx); err != nil || len(d.images.used) == 0 {
-		return err
+// recordedImages returns the images in the Worker's status, less those that are
+// recorded for other users alone.
+func recordedImages[Ref any](worker *extensionsv1alpha1.Worker, user string) ([]helper.Image[Ref], error) {
+	if worker == nil {
+		return nil, nil
 	}
-	return helper.MergeProviderStatus(ctx, d.client, d.worker, struct {
-		metav1.TypeMeta
-		MachineImages []json.RawMessage `json:"machineImages"`
-	}{d.statusType, d.images.used})
+	images, errImages := helper.Decode[imageList[helper.Image[Ref]]](worker.Status.ProviderStatus)
+	users, err := helper.Decode[imageList[imageUsers]](worker.Status.ProviderStatus)
+	if err := cmp.Or(errImages, err); err != nil {
+		return nil, err
+	}
+	var usable []helper.Image[Ref]
+	for i, image := range images.MachineImages {
+		if usedBy := users.MachineImages[i].UsedBy; len(usedBy) == 0 || slices.Contains(usedBy, user) {
+			usable = append(usable, image)
+		}
+	}
+	return usable, nil
 }

@@ -55,6 +55,27 @@ func TestAWithdrawnImageStillResolves(t *testing.T) {
 	assert.Contains(t, delegate.Codes(err), gardencorev1beta1.ErrorConfigurationProblem)
 }
 
+func TestAWithdrawnImageResolvesToEachZonesOwnRef(t *testing.T) {
+	f := newFixture(t, rig.Pool("cpu", 2, 2, "a", "b"))
+	withdrawn, found := false, map[string]string{}
+	f.adjust = func(z *zone) error {
+		offered := []helper.Image[ami]{{Name: linux.Name, Version: linux.Version, Ref: ami{"ami-" + z.Name}}}
+		if withdrawn {
+			offered = nil
+		}
+		image, err := pools.FindImage(z, offered)
+		found[z.Name] = image.Ref.AMI
+		return err
+	}
+	f.deploy()
+	assert.JSONEq(t, `{"machineImages":[{"name":"linux","version":"1.0.0","ami":"ami-a","usedBy":["cpu/a"]},
+		{"name":"linux","version":"1.0.0","ami":"ami-b","usedBy":["cpu/b"]}]}`, string(f.Worker().Status.ProviderStatus.Raw))
+
+	withdrawn = true
+	assert.Empty(t, f.deploy())
+	assert.Equal(t, map[string]string{"a": "ami-a", "b": "ami-b"}, found)
+}
+
 func TestAnUnreadableProviderStatusIsNamed(t *testing.T) {
 	f := newFixture(t, rig.Pool("cpu", 1, 1, "a"))
 	f.offer(linux)

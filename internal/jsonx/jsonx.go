@@ -21,7 +21,8 @@ func Canonical(document []byte) ([]byte, error) {
 		return nil, err
 	}
 	// Integers keep their digits, which a float64 would round above 2^53.
-	return value, value.Canonicalize(jsontext.CanonicalizeRawInts(false))
+	err = value.Canonicalize(jsontext.CanonicalizeRawInts(false))
+	return value, err
 }
 
 // Blank reports whether a document says nothing: it is no bytes, null or {}.
