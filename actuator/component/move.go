@@ -115,12 +115,12 @@ func (m *move) remaining() []steps.Step {
 // the same snapshot to a third seed.
 func (m *move) migrateSource(ctx context.Context) error {
 	m.progress("Migrating the source: stop MCM, seal the snapshot, release the machine objects")
-	if err := workers.Update(ctx, m.source.client, m.source.worker, func(live *extensionsv1alpha1.Worker) error {
+	if err := m.source.ask(ctx, m.source.worker, func(live *extensionsv1alpha1.Worker) error {
 		r := recordOf(live)
 		r.To = m.destination.id
 		r.put(live)
 		if !left(live) {
-			m.source.annotate(live, v1beta1constants.GardenerOperationMigrate)
+			annotate(live, v1beta1constants.GardenerOperationMigrate)
 		}
 		return nil
 	}); err != nil {
@@ -148,9 +148,9 @@ func (m *move) turnBack(ctx context.Context) error {
 	if err := home.finishMigration(ctx); err != nil {
 		return err
 	}
-	return workers.Update(ctx, home.client, home.worker, func(live *extensionsv1alpha1.Worker) (err error) {
+	return home.ask(ctx, home.worker, func(live *extensionsv1alpha1.Worker) (err error) {
 		record{Hop: recordOf(live).Hop + 1, From: m.source.id}.put(live)
-		home.annotate(live, v1beta1constants.GardenerOperationRestore)
+		annotate(live, v1beta1constants.GardenerOperationRestore)
 		m.result.Snapshot, err = state.Decode(workers.State(live))
 		return err
 	})
@@ -200,11 +200,11 @@ func (m *move) deleteSource(ctx context.Context) error {
 	m.progress("Deleting the source Worker")
 	source := m.source
 	err := kube.OnConflict(func() error {
-		if err := workers.Update(ctx, source.client, source.worker, func(live *extensionsv1alpha1.Worker) error {
+		if err := source.ask(ctx, source.worker, func(live *extensionsv1alpha1.Worker) error {
 			if !left(live) {
 				return fmt.Errorf("%s is in use again, so two seeds may manage its VMs; migrate one of them at once", kube.Describe(live))
 			}
-			source.confirmDeletion(live)
+			confirmDeletion(live)
 			return nil
 		}); err != nil {
 			return err

@@ -20,6 +20,12 @@ import (
 
 func (w *Worker) fillSpec(worker *extensionsv1alpha1.Worker) error {
 	v := &w.values
+	switch {
+	case v.Type == "" || v.Region == "":
+		return fmt.Errorf("the Values of %s have no type or no region: pass all Values, because they replace its spec", kube.Describe(worker))
+	case worker.Spec.Type != "" && worker.Spec.Type != v.Type:
+		return fmt.Errorf("%s has the type %q, which cannot change: pass that instead of %q", kube.Describe(worker), worker.Spec.Type, v.Type)
+	}
 	spec := extensionsv1alpha1.WorkerSpec{
 		DefaultSpec:                  extensionsv1alpha1.DefaultSpec{Type: v.Type, Class: cmp.Or(v.Class, worker.Spec.Class)},
 		Region:                       v.Region,

@@ -2,24 +2,18 @@ package component
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/seal"
-	"github.com/workerkit/workerkit/internal/workers"
 )
 
-// Values is what a Worker is made from. Only Deploy and Restore need more than
-// the namespace and the name.
+// Values is what a Worker is made from. Deploy and Restore replace its spec, so
+// they need all of it. The other methods need the namespace and the name alone.
 type Values struct {
 	Namespace, Name string
 	// Type is the provider's, and Region the Shoot's.
@@ -86,8 +80,8 @@ func (w *Worker) Migrate(ctx context.Context) error {
 // migrated, that deletes its VMs. A Worker that does not exist counts as deleted.
 func (w *Worker) Destroy(ctx context.Context) error {
 	worker := w.object()
-	err := workers.Update(ctx, w.client, worker, func(live *extensionsv1alpha1.Worker) error {
-		w.confirmDeletion(live)
+	err := w.ask(ctx, worker, func(live *extensionsv1alpha1.Worker) error {
+		confirmDeletion(live)
 		return nil
 	})
 	if err == nil {
@@ -96,74 +90,10 @@ func (w *Worker) Destroy(ctx context.Context) error {
 	return client.IgnoreNotFound(err)
 }
 
-func (w *Worker) confirmDeletion(worker *extensionsv1alpha1.Worker) {
-	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.ConfirmationDeletion, "true")
-	if worker.DeletionTimestamp != nil || workers.Request(worker) == "" {
-		// A new time has a failed deletion retried, but would repeat a pending request.
-		w.stamp(worker)
-	}
-}
-
 func (w *Worker) key() client.ObjectKey {
 	return client.ObjectKey{Namespace: w.values.Namespace, Name: w.values.Name}
 }
 
 func (w *Worker) object() *extensionsv1alpha1.Worker {
 	return &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: w.values.Namespace, Name: w.values.Name}}
-}
-
-func (w *Worker) deploy(ctx context.Context, operation string, fill workers.Decision) error {
-	if w.values.Namespace == "" || w.values.Name == "" {
-		return fmt.Errorf("the Worker %q needs a namespace and a name: set both in its Values", w.key())
-	}
-	decide := func(worker *extensionsv1alpha1.Worker) error {
-		w.annotate(worker, operation)
-		return fill(worker)
-	}
-	return kube.OnConflict(func() error {
-		worker := w.object()
-		if err := workers.Update(ctx, w.client, worker, decide); !apierrors.IsNotFound(err) {
-			return err
-		}
-		if err := decide(worker); err != nil {
-			return err
-		}
-		if err := w.client.Create(ctx, worker); err != nil {
-			return fmt.Errorf("creating %s: %w", kube.Describe(worker), err)
-		}
-		return nil
-	})
-}
-
-func (w *Worker) request(ctx context.Context, operation string) error {
-	return workers.Update(ctx, w.client, w.object(), func(live *extensionsv1alpha1.Worker) error {
-		w.annotate(live, operation)
-		return nil
-	})
-}
-
-func (w *Worker) annotate(worker *extensionsv1alpha1.Worker, operation string) {
-	// The request that this one replaces may be the only sign of a pending restore.
-	// Without one, the extension would take the empty namespace for the truth.
-	if operation == v1beta1constants.GardenerOperationMigrate || operation == v1beta1constants.GardenerOperationReconcile {
-		seal.KeepPending(worker)
-	}
-	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerOperation, operation)
-	w.stamp(worker)
-	w.publishedBefore = worker.Status.MachineDeploymentsLastUpdateTime
-}
-
-// stamp gives each request a time of its own, even on a clock that stands still.
-func (w *Worker) stamp(worker *extensionsv1alpha1.Worker) {
-	w.asked = time.Now()
-	if last := requestTime(worker); !w.asked.After(last) && last.Sub(w.asked) < time.Second {
-		w.asked = last.Add(time.Nanosecond)
-	}
-	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerTimestamp, w.asked.UTC().Format(time.RFC3339Nano))
-}
-
-// requestTime is the zero time if the Worker has no valid timestamp.
-func requestTime(worker *extensionsv1alpha1.Worker) time.Time {
-	asked, _ := time.Parse(time.RFC3339Nano, worker.Annotations[v1beta1constants.GardenerTimestamp])
-	return asked
 }

@@ -243,3 +243,31 @@ func TestWaitCleanupEndsWithTheLastError(t *testing.T) {
 		assert.ErrorContains(t, err, "VM is locked")
 	})
 }
+
+func TestIncompleteValuesLeaveTheSpecAlone(t *testing.T) {
+	for want, spoil := range map[string]func(*component.Values){
+		"no type or no region": func(v *component.Values) { *v = component.Values{Namespace: v.Namespace, Name: v.Name} },
+		"pass all Values":      func(v *component.Values) { v.Region = "" },
+		"cannot change":        func(v *component.Values) { v.Type = "other" },
+	} {
+		r, values := rig.Running(t), shootValues()
+		spoil(&values)
+		r.Calls()
+		c := component.New(r.SDK(), values)
+		assert.ErrorContains(t, c.Deploy(t.Context()), want)
+		assert.ErrorContains(t, c.Restore(t.Context(), nil), want)
+		assert.Empty(t, r.Writes())
+	}
+}
+
+func TestWaitExpectsNoRequestThatWasNeverWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t)
+		c := component.New(r.SDK(), shootValues())
+		require.NoError(t, c.Deploy(t.Context()))
+		serve(r)
+		r.FailFrom(1, "patch", "Worker")
+		require.ErrorIs(t, c.Deploy(t.Context()), rig.ErrInjected)
+		assert.NoError(t, c.Wait(t.Context()))
+	})
+}
