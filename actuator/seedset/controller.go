@@ -9,8 +9,8 @@ import (
 	seedmanagementv1alpha1 "github.com/gardener/gardener/pkg/apis/seedmanagement/v1alpha1"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
@@ -96,20 +96,18 @@ func (r *reconciler) finalize(ctx context.Context, set client.Object, change fun
 // may be waiting for.
 func (r *reconciler) departures() handler.EventHandler {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	seedOf := func(object client.Object) string {
-		return ptr.Deref(object.(*gardencorev1beta1.Shoot).Spec.SeedName, "")
-	}
-	wake := func(ctx context.Context, object client.Object, q queue) {
-		for _, request := range r.setsOf(ctx, seedOf(object)) {
-			q.Add(request)
+	needs := func(object client.Object) sets.Set[string] { return seedsOf(object.(*gardencorev1beta1.Shoot)) }
+	wake := func(ctx context.Context, left sets.Set[string], q queue) {
+		for seed := range left {
+			for _, request := range r.setsOf(ctx, seed) {
+				q.Add(request)
+			}
 		}
 	}
 	return handler.Funcs{
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { wake(ctx, e.Object, q) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { wake(ctx, needs(e.Object), q) },
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
-			if seedOf(e.ObjectOld) != seedOf(e.ObjectNew) {
-				wake(ctx, e.ObjectOld, q)
-			}
+			wake(ctx, needs(e.ObjectOld).Difference(needs(e.ObjectNew)), q)
 		},
 	}
 }

@@ -60,16 +60,26 @@ func observeSeeds(ctx context.Context, r client.Reader, s situation) error {
 	return nil
 }
 
-// seedNameField is a field selector that Gardener's API server offers.
-const seedNameField = "spec.seedName"
+// seedsOf returns the Seeds that a Shoot needs. They differ while it migrates.
+func seedsOf(shoot *gardencorev1beta1.Shoot) sets.Set[string] {
+	return sets.New(ptr.Deref(shoot.Spec.SeedName, ""), ptr.Deref(shoot.Status.SeedName, "")).Delete("")
+}
 
 func occupied(ctx context.Context, r client.Reader, seed string) (bool, error) {
-	shoots, err := kube.List[*gardencorev1beta1.Shoot](ctx, r, newShootList, client.MatchingFields{seedNameField: seed})
-	if err != nil {
-		// Other servers, and a cache without that index, need the whole list.
-		shoots, err = kube.List[*gardencorev1beta1.Shoot](ctx, r, newShootList, client.UnsafeDisableDeepCopy)
+	onSeed := func(shoot *gardencorev1beta1.Shoot) bool { return seedsOf(shoot).Has(seed) }
+	// Gardener's API server offers these field selectors.
+	for _, field := range []string{"spec.seedName", "status.seedName"} {
+		shoots, err := kube.List[*gardencorev1beta1.Shoot](ctx, r, newShootList, client.MatchingFields{field: seed})
+		if err != nil {
+			// Other servers, and a cache without that index, need the whole list.
+			shoots, err = kube.List[*gardencorev1beta1.Shoot](ctx, r, newShootList, client.UnsafeDisableDeepCopy)
+			return slices.ContainsFunc(shoots, onSeed), err
+		}
+		if slices.ContainsFunc(shoots, onSeed) {
+			return true, nil
+		}
 	}
-	return slices.ContainsFunc(shoots, func(s *gardencorev1beta1.Shoot) bool { return ptr.Deref(s.Spec.SeedName, "") == seed }), err
+	return false, nil
 }
 
 func newShootList() client.ObjectList { return &gardencorev1beta1.ShootList{} }

@@ -279,8 +279,19 @@ func TestAWholeLifeUnderTheController(t *testing.T) {
 		g.must(g.Delete(t.Context(), g.set))
 		live()
 		assert.Len(t, g.shoots(), 1)
-		g.must(g.Delete(t.Context(), guest))
-		live()
+		move := func(set func(*gardencorev1beta1.Shoot), update func(client.Object) error) {
+			g.must(g.Get(t.Context(), client.ObjectKeyFromObject(guest), guest))
+			set(guest)
+			g.must(update(guest))
+			live()
+		}
+		spec := func(o client.Object) error { return g.Update(t.Context(), o) }
+		status := func(o client.Object) error { return g.Status().Update(t.Context(), o) }
+		move(func(s *gardencorev1beta1.Shoot) { s.Status.SeedName = new("eu-0") }, status)
+		move(func(s *gardencorev1beta1.Shoot) { s.Spec.SeedName = new("elsewhere") }, spec)
+		assert.Len(t, g.shoots(), 1, "the guest has yet to leave")
+		assert.Len(t, g.managedSeeds(), 1)
+		move(func(s *gardencorev1beta1.Shoot) { s.Status.SeedName = new("elsewhere") }, status)
 		assert.Empty(t, g.shoots())
 		assert.True(t, apierrors.IsNotFound(g.Get(t.Context(), client.ObjectKeyFromObject(g.set), g.set)))
 	})
