@@ -7,7 +7,6 @@ import (
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -40,11 +39,11 @@ func Diff(before, after *Snapshot) []Difference {
 
 // item is an object of any of the three kinds, as far as Diff looks at it.
 type item struct {
-	deployment, providerID string
-	replicas               int32
-	labels, annotations    map[string]string
-	selector               *metav1.LabelSelector
-	template               machinev1alpha1.MachineTemplateSpec
+	deployment, providerID, class string
+	replicas                      int32
+	labels, annotations           map[string]string
+	// rest is the spec without the fields above, and a Machine's is its template.
+	rest machinev1alpha1.MachineSetSpec
 }
 
 func itemsOf(snapshot *Snapshot) map[string]map[string]*item {
@@ -52,19 +51,24 @@ func itemsOf(snapshot *Snapshot) map[string]map[string]*item {
 	for name, deployment := range snapshot.deployments() {
 		items["MachineDeployment"][name] = &item{replicas: deployment.Replicas}
 		for _, set := range deployment.MachineSets {
-			items["MachineSet"][set.Name] = &item{
-				deployment: name, replicas: set.Spec.Replicas, labels: set.Labels, annotations: set.Annotations,
-				selector: set.Spec.Selector, template: set.Spec.Template,
-			}
+			it := &item{deployment: name, labels: set.Labels, annotations: set.Annotations, rest: set.Spec}
+			it.replicas, it.rest.Replicas = it.rest.Replicas, 0
+			items["MachineSet"][set.Name] = it.withoutClass()
 		}
 		for _, machine := range deployment.Machines {
 			it := &item{deployment: name, providerID: machine.Spec.ProviderID, labels: machine.Labels, annotations: machine.Annotations}
-			it.template.Spec = machine.Spec
-			it.template.Spec.ProviderID = ""
-			items["Machine"][machine.Name] = it
+			it.rest.Template.Spec = machine.Spec
+			it.rest.Template.Spec.ProviderID = ""
+			items["Machine"][machine.Name] = it.withoutClass()
 		}
 	}
 	return items
+}
+
+// withoutClass moves the class's name out of the rest.
+func (it *item) withoutClass() *item {
+	it.class, it.rest.Template.Spec.Class.Name = it.rest.Template.Spec.Class.Name, ""
+	return it
 }
 
 func changes(a, b *item) []string {
@@ -88,11 +92,10 @@ func changes(a, b *item) []string {
 	compare("deployment", a.deployment, b.deployment)
 	compare("replicas", fmt.Sprint(a.replicas), fmt.Sprint(b.replicas))
 	compare("provider ID", a.providerID, b.providerID)
-	compare("class", a.template.Spec.Class.Name, b.template.Spec.Class.Name)
+	compare("class", a.class, b.class)
 	compareMaps("label", a.labels, b.labels)
 	compareMaps("annotation", a.annotations, b.annotations)
-	a.template.Spec.Class.Name = b.template.Spec.Class.Name
-	if !equality.Semantic.DeepEqual(a.template, b.template) || !equality.Semantic.DeepEqual(a.selector, b.selector) {
+	if !equality.Semantic.DeepEqual(a.rest, b.rest) {
 		found = append(found, "spec changed")
 	}
 	return found

@@ -147,6 +147,7 @@ func TestDiff(t *testing.T) {
 	const deployment = "shoot--test--demo-pool-000-z1"
 	saved, names := after.MachineDeployments[deployment], kube.Names(before.Machines())
 	saved.Replicas = 4
+	saved.MachineSets[0].Spec.MinReadySeconds++
 	saved.Machines[0].Spec.ProviderID = "other"
 	saved.Machines[0].Namespace = "elsewhere"
 	saved.Machines[1].Spec.NodeTemplateSpec.Spec.Taints = nil
@@ -159,6 +160,7 @@ func TestDiff(t *testing.T) {
 	}
 	assert.Equal(t, []string{
 		"MachineDeployment " + deployment + ": replicas 3 -> 4",
+		"MachineSet " + saved.MachineSets[0].Name + ": spec changed",
 		"Machine " + names[0] + ": provider ID " + before.Machines()[0].Spec.ProviderID + " -> other",
 		"Machine " + names[1] + `: label new (none) -> ""`,
 		"Machine " + names[1] + ": spec changed",
