@@ -90,6 +90,12 @@ linters:
           deny:
             - pkg: github.com/workerkit/workerkit/internal
               desc: examples show what the public API can do
+        examples-to-copy:
+          list-mode: lax
+          files: ["${base-path}/examples/provider/**", "${base-path}/examples/tutorial/**"]
+          deny:
+            - pkg: github.com/workerkit/workerkit/internal
+              desc: a copy of these, tests too, has to compile in another module
         sdk:
           list-mode: lax
           files:

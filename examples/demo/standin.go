@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/workerkit/workerkit/examples/internal/manifest"
+	"github.com/workerkit/workerkit/helper"
 )
 
 const (
@@ -64,7 +65,7 @@ func (s *shoot) completePool(pool *extensionsv1alpha1.WorkerPool, stated statedP
 // completeKubernetesVersions gives in-place pools the version that their hash needs.
 func (s *shoot) completeKubernetesVersions() {
 	for i := range s.worker.Spec.Pools {
-		if pool := &s.worker.Spec.Pools[i]; isInPlace(pool) && ptr.Deref(pool.KubernetesVersion, "") == "" {
+		if pool := &s.worker.Spec.Pools[i]; helper.UpdatesInPlace(*pool) && ptr.Deref(pool.KubernetesVersion, "") == "" {
 			pool.KubernetesVersion = new(cmp.Or(s.cluster.Shoot.Spec.Kubernetes.Version, standInKubernetes))
 			s.notef("stand-in: Kubernetes version %s for pool %s", *pool.KubernetesVersion, pool.Name)
 		}
@@ -89,8 +90,4 @@ func (s *shoot) noteSecrets(file *manifest.File) {
 
 func isManual(pool *extensionsv1alpha1.WorkerPool) bool {
 	return ptr.Deref(pool.UpdateStrategy, "") == gardencorev1beta1.ManualInPlaceUpdate
-}
-
-func isInPlace(pool *extensionsv1alpha1.WorkerPool) bool {
-	return isManual(pool) || ptr.Deref(pool.UpdateStrategy, "") == gardencorev1beta1.AutoInPlaceUpdate
 }

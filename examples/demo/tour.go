@@ -14,6 +14,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/actuator/component"
+	"github.com/workerkit/workerkit/helper"
 )
 
 const indent = "   "
@@ -174,7 +175,7 @@ func updateManner(pool *extensionsv1alpha1.WorkerPool) string {
 	switch {
 	case isManual(pool):
 		return ", once an operator picks the machines; they move with the update pending"
-	case isInPlace(pool):
+	case helper.UpdatesInPlace(*pool):
 		return ", in place"
 	default:
 		return ""

@@ -1,5 +1,7 @@
 // Extension is the deployable controller of the example provider. Copy it, with
-// rbac.yaml and deployment.yaml, to ship a provider of your own.
+// rbac.yaml and deployment.yaml, to ship a provider of your own. plan.go also
+// needs a copy of examples/internal/manifest. Leave plan_test.go behind, because
+// it uses this module's own test rig.
 //
 // Usage:
 //

@@ -70,20 +70,21 @@ func AddToManager(mgr manager.Manager, opts ...controller.Option) error {
 
 // NewFactory returns the factory of the provider's delegates.
 func NewFactory(c client.Client) delegate.Factory {
-	// Restore runs this hook too, because providerStatus does not survive a move.
+	// A real provider would ask its cloud. Restore runs this hook too, because
+	// providerStatus does not survive a move.
 	findNetwork := func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-		return helper.MergeProviderStatus(ctx, c, worker, status{Network: network(worker, cluster)})
+		return helper.MergeProviderStatus(ctx, c, worker, status{Network: "net-" + helper.TechnicalID(worker, cluster)})
 	}
 	return pools.NewFactory(c, spec, pools.WithHooks(pools.Hooks{PreReconcile: findNetwork}))
-}
-
-func network(worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) string {
-	return "net-" + helper.TechnicalID(worker, cluster)
 }
 
 // spec says what a machine of one pool looks like in one zone.
 func spec(_ context.Context, z *pools.Zone[Config]) (Spec, error) {
 	image, err := pools.FindImage(z, offeredImages(z.Cluster))
+	if err != nil {
+		return Spec{}, err
+	}
+	found, err := helper.Decode[status](z.Worker.Status.ProviderStatus)
 	if err != nil {
 		return Spec{}, err
 	}
@@ -100,7 +101,7 @@ func spec(_ context.Context, z *pools.Zone[Config]) (Spec, error) {
 		z.NodeLabels["topology.sim.example/zone"] = z.Name
 	}
 	return Spec{
-		Region: z.Worker.Spec.Region, Zone: z.Name, Network: network(z.Worker, z.Cluster),
+		Region: z.Worker.Spec.Region, Zone: z.Name, Network: found.Network,
 		MachineType: z.Pool.MachineType, ImageID: image.Ref.ID, DiskGiB: disk,
 		Spot: z.Config.Spot, Tags: z.Config.Tags,
 	}, nil

@@ -14,7 +14,6 @@ import (
 	"github.com/workerkit/workerkit/actuator/component"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/scenario"
 )
 
 func TestConformance(t *testing.T) {
@@ -34,9 +33,19 @@ func TestConformance(t *testing.T) {
 }
 
 func TestACloudErrorGetsItsCode(t *testing.T) {
-	site := scenario.NewShoot(t, scenario.NewSimulated(t), scenario.Pool("cpu", 1, 1, "a")).In(scenario.SeedA)
-	site.Cloud.Inject(actuatortest.Fault{CreateError: errors.New("Quota 'CPUS' exceeded")})
-	c := site.Component(component.WithErrorTolerance(0))
-	require.NoError(t, c.Deploy(t.Context()))
-	assert.Equal(t, []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorInfraQuotaExceeded}, delegate.Codes(c.Wait(t.Context())))
+	ctx, seed, cloud := t.Context(), actuatortest.NewSeed(), actuatortest.NewCloud()
+	worker := actuatortest.NewWorker(provider.Type, actuatortest.NewPool("web", 1, 1, "a"))
+	require.NoError(t, seed.Host(ctx, worker.Namespace, cloud))
+	require.NoError(t, actuatortest.Install(ctx, seed.Client(), worker, actuatortest.NewCluster(worker)))
+	cloud.Inject(actuatortest.Fault{CreateError: errors.New("Quota 'CPUS' exceeded")})
+
+	mgr, err := seed.NewManager()
+	require.NoError(t, err)
+	require.NoError(t, provider.AddToManager(mgr))
+	stopped := make(chan error)
+	go func() { stopped <- mgr.Start(ctx) }()
+	t.Cleanup(func() { assert.NoError(t, <-stopped) })
+
+	err = component.New(seed.Client(), component.Values{Namespace: worker.Namespace, Name: worker.Name}, component.WithErrorTolerance(0)).Wait(ctx)
+	assert.Equal(t, []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorInfraQuotaExceeded}, delegate.Codes(err))
 }
