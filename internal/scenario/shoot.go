@@ -35,6 +35,8 @@ type Shoot struct {
 	Cluster *delegate.Cluster
 	// Type is the Worker's spec.type, by default that of the example provider.
 	Type string
+	// Class is its spec.class, by default none.
+	Class *extensionsv1alpha1.ExtensionClass
 
 	t     *testing.T
 	world World
@@ -131,7 +133,7 @@ func (s *Site) Supply() {
 // Values returns the component's input for the Shoot as it is now.
 func (s *Site) Values() component.Values {
 	values := component.Values{
-		Namespace: s.Namespace, Name: s.Key().Name, Type: s.Type, Region: "region-1", Pools: s.Pools, KubernetesVersion: "1.34.0",
+		Namespace: s.Namespace, Name: s.Key().Name, Type: s.Type, Class: s.Class, Region: "region-1", Pools: s.Pools, KubernetesVersion: "1.34.0",
 		MachineTypes: s.Cluster.CloudProfile.Spec.MachineTypes, OperatingSystemConfigs: map[string]component.OperatingSystemConfig{},
 	}
 	for _, pool := range s.Pools {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"debug/buildinfo"
 	"os/exec"
 	"path/filepath"
@@ -11,7 +10,6 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/workerkit/workerkit/actuator/component"
@@ -60,7 +58,7 @@ func TestExtensionBinary(t *testing.T) {
 func rollAndMove(t *testing.T, source *deployedExtension) {
 	shoot := scenario.NewShoot(t, realWorld, scenario.Pool("cpu", 2, 2, "a", "b"))
 	from, to := shoot.In(scenario.SeedA), shoot.In(scenario.SeedB)
-	from.Client = classSetter{from.Client}
+	shoot.Class = new(binaryClass)
 	from.Deploy()
 	old := shoot.Cloud.VMs()
 	require.Len(t, old, 2)
@@ -96,7 +94,7 @@ func rollAndMove(t *testing.T, source *deployedExtension) {
 
 func hibernateAndWake(t *testing.T) {
 	site := scenario.NewShoot(t, realWorld, scenario.Pool("cpu", 1, 1, "a")).In(scenario.SeedA)
-	site.Client = classSetter{site.Client}
+	site.Class = new(binaryClass)
 	site.Deploy()
 	require.Equal(t, new(binaryClass), site.Worker().Spec.Class)
 
@@ -108,16 +106,6 @@ func hibernateAndWake(t *testing.T) {
 	site.SetHibernation(false)
 	site.Deploy()
 	assert.Len(t, site.Cloud.VMs(), 1)
-}
-
-// classSetter gives new Workers the binary's class, which the scenario's Shoot leaves open.
-type classSetter struct{ client.Client }
-
-func (c classSetter) Create(ctx context.Context, object client.Object, opts ...client.CreateOption) error {
-	if worker, ok := object.(*extensionsv1alpha1.Worker); ok {
-		worker.Spec.Class = new(binaryClass)
-	}
-	return c.Client.Create(ctx, object, opts...)
 }
 
 // buildExtension builds in the root module, whose versions are those that users get.

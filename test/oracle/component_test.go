@@ -35,8 +35,9 @@ func TestWorkerSpec(t *testing.T) {
 			last := &extensionsv1alpha1.Worker{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 			require.NoError(t, client.IgnoreNotFound(c.Delete(t.Context(), last)))
 		}
+		fixed := component.Values{Namespace: key.Namespace, Name: key.Name, Type: text.Draw(t, "type"), Region: text.Draw(t, "region")}
 		for range 2 {
-			values := drawValues(t, key)
+			values := drawValues(t, fixed)
 			require.NoError(t, component.New(ours, values).Deploy(t.Context()))
 			require.NoError(t, gardenerworker.New(logr.Discard(), theirs, gardenersValues(values), time.Second, time.Second, time.Second).Deploy(t.Context()))
 
@@ -66,9 +67,9 @@ func templateSource(pool extensionsv1alpha1.WorkerPool, types []gardencorev1beta
 }
 
 // drawValues overwrites only what Gardener's API server would reject.
-func drawValues(t *rapid.T, key client.ObjectKey) component.Values {
+func drawValues(t *rapid.T, fixed component.Values) component.Values {
 	values := component.Values{
-		Namespace: key.Namespace, Name: key.Name, Type: text.Draw(t, "type"), Region: draw[string](t),
+		Namespace: fixed.Namespace, Name: fixed.Name, Type: fixed.Type, Region: fixed.Region, Pools: []gardencorev1beta1.Worker{},
 		KubernetesVersion: version.Draw(t, "version"), KubeletConfig: draw[*gardencorev1beta1.KubeletConfig](t),
 		NodeLocalDNS: draw[bool](t), SSHPublicKey: draw[[]byte](t), InfrastructureProviderStatus: draw[*runtime.RawExtension](t),
 		OperatingSystemConfigs: map[string]component.OperatingSystemConfig{},
