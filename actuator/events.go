@@ -16,7 +16,7 @@ import (
 
 // refusals are the errors by which the SDK declines to put VMs at risk.
 var refusals = []error{
-	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, ErrNoCluster,
+	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, ErrWrongCluster,
 	restore.ErrMissingState, restore.ErrConflict, restore.ErrUnwanted, delegate.ErrInvalidOutput,
 }
 

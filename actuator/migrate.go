@@ -40,7 +40,7 @@ func (o *operation) migrate(ctx context.Context) error {
 		return steps.Run(ctx, o.release, o.newDelegate, call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
 	case o.cluster == nil && o.owner == state.OwnerAuto:
 		return fmt.Errorf("%w for %s, so it is unknown who saves the machines: create Cluster %s, or pin the owner with actuator.WithOwner",
-			ErrNoCluster, kube.Describe(o.worker), o.worker.Namespace)
+			ErrWrongCluster, kube.Describe(o.worker), o.worker.Namespace)
 	case o.ownsState():
 		handOver = o.release
 	}

@@ -53,13 +53,14 @@ type Plan struct {
 // Plan answers what a Reconcile of the Worker would do to its nodes. The Worker
 // need not be stored. Plan writes nothing, and of the delegate it calls only
 // GenerateMachineDeployments, so it cannot see a change to a class that keeps
-// its name.
+// its name, or foresee an error of DeployMachineClasses.
 func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (*Plan, error) {
 	plan := &Plan{}
 	err := a.run(ctx, log, "Plan", worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
 		o.recorder = nil // An event would be a write.
 		r := o.newReconciliation()
-		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSealed, r.newDelegate, r.generate, r.refuseIfClusterIsLost); err != nil {
+		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSealed, r.refuseIfUnrestored, r.refuseIfRotationIsLost,
+			r.newDelegate, r.generate, r.refuseIfRenamed); err != nil {
 			return err
 		}
 		live, err := r.readLive(ctx, machines.Tree)

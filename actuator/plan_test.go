@@ -18,6 +18,8 @@ import (
 	"github.com/workerkit/workerkit/delegate/mock"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/state"
 )
 
 func plan(r *rig.Rig, worker *extensionsv1alpha1.Worker) *actuator.Plan {
@@ -99,4 +101,14 @@ func TestPlanCallsOnlyGenerateAndNeedsNoStoredWorker(t *testing.T) {
 	worker := r.Worker()
 	worker.Name = "not-stored"
 	assert.Equal(t, []actuator.Change{{Deployment: "d", Pool: "cpu", Action: actuator.ActionCreate, Cause: "a new deployment starts at its minimum", To: 1}}, plan(r, worker).Changes)
+}
+
+func TestPlanRefusesAWorkerWhoseRestoreIsYetToCome(t *testing.T) {
+	r := rig.Running(t)
+	require.NoError(t, r.SaveState())
+	r = r.Destination(workers.State(r.Worker()))
+	r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations = nil })
+	_, err := actuator.New(r.SDK(), r.Factory).Plan(t.Context(), logr.Discard(), r.Worker(), r.Cluster)
+	assert.ErrorIs(t, err, state.ErrSealed)
+	assert.Empty(t, r.Writes())
 }

@@ -27,7 +27,8 @@ import (
 // what is no longer wanted. After an error, nothing has been removed that a
 // machine still needs.
 //
-// It refuses a Worker in the middle of a move with [state.ErrSealed].
+// It refuses a Worker in the middle of a move with [state.ErrSealed], and a
+// Cluster that would give running pools new names with [ErrWrongCluster].
 func (a *Actuator) Reconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	return a.run(ctx, log, "Reconcile", worker, cluster, (*operation).reconcile)
 }
@@ -52,11 +53,13 @@ func (o *operation) reconcile(ctx context.Context) error {
 	return steps.Run(ctx,
 		r.refresh,
 		r.refuseIfSealed,
-		r.refuseIfUnrestored,
+		r.sealIfUnrestored,
+		r.refuseIfRotationIsLost,
 		r.newDelegate,
 		call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook),
 		r.generate,
-		r.refuseIfClusterIsLost,
+		r.refuseIfRenamed,
+		r.noteRotation,
 		r.deployClasses,
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
 		r.apply,

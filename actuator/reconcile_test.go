@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -482,5 +483,15 @@ func TestWithoutTheMachineAPIOnlyPoolsAreAnError(t *testing.T) {
 	require.NoError(t, r.Client.Delete(t.Context(), &appsv1.Deployment{ObjectMeta: r.Meta(mcm.Name)}))
 	for _, operation := range []func() error{r.Reconcile, r.SaveState, r.Migrate, r.Restore, r.Delete} {
 		assert.NoError(t, operation())
+	}
+}
+
+func TestBoundsThatTheZonesSharesWouldHideAreRefused(t *testing.T) {
+	for _, bounds := range [][2]int32{{0, -1}, {-1, 4}} {
+		r := rig.Running(t)
+		untouched := r.Untouched()
+		r.EditPool(func(p *pool) { p.Minimum, p.Maximum = bounds[0], bounds[1] })
+		assert.ErrorContains(t, r.Reconcile(), fmt.Sprintf(`pool "cpu" needs 0 <= minimum <= maximum, and has %d and %d`, bounds[0], bounds[1]))
+		untouched()
 	}
 }

@@ -31,7 +31,7 @@ func (a *Actuator) RestoreWithoutReconcile(ctx context.Context, log logr.Logger,
 }
 
 func (o *operation) restore(ctx context.Context) error {
-	if err := o.newDelegate(ctx); err != nil {
+	if err := steps.Run(ctx, o.refuseIfRotationIsLost, o.newDelegate); err != nil {
 		return err
 	}
 	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate,

@@ -59,7 +59,7 @@ func advance(old *metav1.Time, now time.Time) *metav1.Time {
 // all updated. Any other such pool keeps the digest that it had.
 func (r *reconciliation) recordInPlaceUpdates(ctx context.Context) error {
 	inPlace := kube.Filter(r.goal.Worker.Spec.Pools, helper.UpdatesInPlace)
-	recorded := recordedDigests(r.worker)
+	recorded := ptr.Deref(r.worker.Status.InPlaceUpdates, extensionsv1alpha1.InPlaceUpdatesWorkerStatus{}).WorkerPoolToHashMap
 	if len(inPlace) == 0 && len(recorded) == 0 {
 		return nil
 	}
@@ -84,8 +84,4 @@ func (r *reconciliation) recordInPlaceUpdates(ctx context.Context) error {
 	return workers.PatchStatus(ctx, r.client, r.worker, func(status *extensionsv1alpha1.WorkerStatus) {
 		status.InPlaceUpdates = &extensionsv1alpha1.InPlaceUpdatesWorkerStatus{WorkerPoolToHashMap: digests}
 	})
-}
-
-func recordedDigests(worker *extensionsv1alpha1.Worker) map[string]string {
-	return ptr.Deref(worker.Status.InPlaceUpdates, extensionsv1alpha1.InPlaceUpdatesWorkerStatus{}).WorkerPoolToHashMap
 }

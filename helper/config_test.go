@@ -55,6 +55,9 @@ func TestARefIsStoredOnlyIfItCanBeReadBack(t *testing.T) {
 	assert.ErrorContains(t, err, "cannot be read back")
 	_, err = json.Marshal(helper.Image[untagged]{Version: "1.0.0", Ref: untagged{"20240101"}})
 	assert.ErrorContains(t, err, "cannot be read back")
+	type narrowing struct{ Architecture string }
+	_, err = json.Marshal(helper.Image[narrowing]{Ref: narrowing{"x86_64"}})
+	assert.ErrorContains(t, err, "cannot be read back")
 
 	data, err := json.Marshal(helper.Image[tagged]{Name: "linux", Version: "1.0.0", Ref: tagged{"linux"}})
 	require.NoError(t, err, "a Ref may repeat the image's own name")

@@ -38,10 +38,15 @@ func (i Image[Ref]) MarshalJSON() ([]byte, error) {
 		return nil, err
 	}
 	var back Image[Ref]
-	if err := back.UnmarshalJSON(data); err != nil || !sameJSON(i.refJSON(), back.refJSON()) {
+	if err := back.UnmarshalJSON(data); err != nil || !sameJSON(i.parts(), back.parts()) {
 		return nil, fmt.Errorf("%T cannot be read back: give none of its fields the JSON key name, version, architecture or capabilities", i.Ref)
 	}
 	return data, nil
+}
+
+// parts returns the two values whose members make up the JSON object.
+func (i *Image[Ref]) parts() []any {
+	return []any{i.refJSON(), imageFields{i.Name, i.Version, i.Architecture, i.Capabilities}}
 }
 
 func sameJSON[T any](a, b T) bool {
@@ -52,7 +57,7 @@ func sameJSON[T any](a, b T) bool {
 
 func (i Image[Ref]) flatten() ([]byte, error) {
 	members := map[string]json.RawMessage{}
-	for _, part := range []any{i.refJSON(), imageFields{i.Name, i.Version, i.Architecture, i.Capabilities}} {
+	for _, part := range i.parts() {
 		data, err := json.Marshal(part)
 		if err == nil {
 			err = json.Unmarshal(data, &members)

@@ -62,7 +62,7 @@ func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted
 	}
 	if len(unwanted) > 0 {
 		return nil, fmt.Errorf("%w: the provider no longer generates %s for %s, so the VMs of %s would be deleted without a drain; "+
-			"bring the pool or zone back until the Worker is restored, or give the VMs up with the annotation %s=%s",
+			"bring the pool or zone back until the Worker is restored (or the technical ID, if the Cluster has another), or give the VMs up with the annotation %s=%s",
 			ErrUnwanted, prose.List(unwanted), kube.Describe(worker), prose.List(stranded), AbandonAnnotation, strings.Join(unwanted, ","))
 	}
 	return p, nil

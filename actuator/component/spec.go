@@ -23,8 +23,10 @@ func (w *Worker) fillSpec(worker *extensionsv1alpha1.Worker) error {
 	switch {
 	case v.Type == "" || v.Region == "":
 		return fmt.Errorf("the Values of %s have no type or no region: pass all Values, because they replace its spec", kube.Describe(worker))
-	case worker.Spec.Type != "" && worker.Spec.Type != v.Type:
-		return fmt.Errorf("%s has the type %q, which cannot change: pass that instead of %q", kube.Describe(worker), worker.Spec.Type, v.Type)
+	case cmp.Or(worker.Spec.Type, v.Type) != v.Type || cmp.Or(worker.Spec.Region, v.Region) != v.Region:
+		return fmt.Errorf("%s has the type %q and the region %q, which cannot change: pass those", kube.Describe(worker), worker.Spec.Type, worker.Spec.Region)
+	case v.Pools == nil && len(worker.Spec.Pools) > 0:
+		return fmt.Errorf("the Values of %s have no pools, so all its VMs would be deleted: pass its pools, or an empty slice if that is meant", kube.Describe(worker))
 	}
 	spec := extensionsv1alpha1.WorkerSpec{
 		DefaultSpec:                  extensionsv1alpha1.DefaultSpec{Type: v.Type, Class: cmp.Or(v.Class, worker.Spec.Class)},

@@ -20,7 +20,8 @@ type Values struct {
 	Type, Region string
 	// Class, if set, is the extension class that is to serve the Worker.
 	Class *extensionsv1alpha1.ExtensionClass
-	// Pools are the Shoot's spec.provider.workers.
+	// Pools are the Shoot's spec.provider.workers. To remove the last one, pass
+	// an empty slice: nil is taken for a mistake.
 	Pools []gardencorev1beta1.Worker
 	// KubernetesVersion and KubeletConfig serve the pools that have none of their own.
 	KubernetesVersion string

@@ -249,6 +249,8 @@ func TestIncompleteValuesLeaveTheSpecAlone(t *testing.T) {
 		"no type or no region": func(v *component.Values) { *v = component.Values{Namespace: v.Namespace, Name: v.Name} },
 		"pass all Values":      func(v *component.Values) { v.Region = "" },
 		"cannot change":        func(v *component.Values) { v.Type = "other" },
+		"pass those":           func(v *component.Values) { v.Region = "other" },
+		"have no pools":        func(v *component.Values) { v.Pools = nil },
 	} {
 		r, values := rig.Running(t), shootValues()
 		spoil(&values)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -57,13 +58,20 @@ func (d *poolsDelegate) DeployMachineClasses(ctx context.Context) error {
 		return err
 	}
 	liveClasses, liveSecrets := kube.ByName(classes.Classes), kube.ByName(secrets)
-	if err := refuseMovedZones(d.groups, liveClasses); err != nil && d.worker.DeletionTimestamp == nil {
+	moved, err := d.movedZones(ctx, classes.Classes)
+	if err != nil {
 		return err
+	}
+	if len(moved) > 0 && d.worker.DeletionTimestamp == nil {
+		return moved[slices.Min(slices.Collect(maps.Keys(moved)))]
 	}
 	return parallel.Each(ctx, d.groups, func(ctx context.Context, g group) error {
 		// The secret comes first: MCM looks again only after minutes if it misses one.
 		if err := apply(ctx, d.client, g.class, liveSecrets[g.class.Name], g.secretWith(*userData[g.pool.Name])); err != nil {
 			return err
+		}
+		if moved[g.deployment.Name] != nil && liveClasses[g.class.Name] != nil {
+			return nil // MCM looks for the VMs to delete in the zone that their class names
 		}
 		return apply(ctx, d.client, g.class, liveClasses[g.class.Name], g.fillClass)
 	})
@@ -84,7 +92,6 @@ func (g group) secretWith(userData []byte) func(*corev1.Secret) {
 func (g group) fillClass(class *machinev1alpha1.MachineClass) {
 	want := g.class.DeepCopy()
 	class.Labels = labels.Merge(class.Labels, want.Labels)
-	class.Annotations = labels.Merge(class.Annotations, want.Annotations)
 	class.Provider, class.NodeTemplate = want.Provider, want.NodeTemplate
 	class.SecretRef, class.CredentialsSecretRef = want.SecretRef, want.CredentialsSecretRef
 	if !jsonx.Equal(class.ProviderSpec.Raw, want.ProviderSpec.Raw) {

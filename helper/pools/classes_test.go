@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/workerkit/workerkit/helper/pools"
 	"github.com/workerkit/workerkit/internal/intercept"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
 )
@@ -129,23 +131,33 @@ func TestADeletedWorkerNeedsNoUserData(t *testing.T) {
 }
 
 func TestAZoneCannotTakeAnothersPlace(t *testing.T) {
+	rolling, idle, inPlace := rig.Pool("cpu", 2, 2, "a", "b"), rig.Pool("cpu", 0, 2, "a", "b"), rig.Pool("cpu", 2, 2, "a", "b")
+	inPlace.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate)
 	for name, c := range map[string]struct {
-		naming  pools.Naming
-		zones   []string
-		refused bool
+		pool             pool
+		naming           pools.Naming
+		zones            []string
+		newHash, refused bool
 	}{
-		"the first is removed":  {pools.ZoneIndex, []string{"b"}, true},
-		"they are swapped":      {pools.ZoneIndex, []string{"b", "a"}, true},
-		"one is replaced":       {pools.ZoneIndex, []string{"c", "b"}, true},
-		"one is appended":       {pools.ZoneIndex, []string{"a", "b", "c"}, false},
-		"the last is removed":   {pools.ZoneIndex, []string{"a"}, false},
-		"names carry the zones": {pools.ZoneName, []string{"b"}, false},
+		"the first is removed":  {pool: rolling, zones: []string{"b"}, refused: true},
+		"they are swapped":      {pool: rolling, zones: []string{"b", "a"}, refused: true},
+		"one is replaced":       {pool: rolling, zones: []string{"c", "b"}, refused: true},
+		"an update keeps VMs":   {pool: inPlace, zones: []string{"b", "a"}, newHash: true, refused: true},
+		"a roll replaces them":  {pool: rolling, zones: []string{"b", "a"}, newHash: true},
+		"there are none":        {pool: idle, zones: []string{"b", "a"}},
+		"one is appended":       {pool: rolling, zones: []string{"a", "b", "c"}},
+		"the last is removed":   {pool: rolling, zones: []string{"a"}},
+		"names carry the zones": {pool: rolling, zones: []string{"b"}, naming: pools.ZoneName},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, rig.Pool("cpu", 2, 2, "a", "b"), pools.WithNaming(c.naming))
+			f := newFixture(t, c.pool, pools.WithNaming(c.naming))
 			require.NoError(t, f.Reconcile())
-			untouched := f.Untouched()
-			f.EditPool(func(p *pool) { p.Zones = c.zones })
+			untouched, class := f.Untouched(), f.Objects().Classes[0]
+			f.EditPool(func(p *pool) {
+				if p.Zones = c.zones; c.newHash {
+					p.NodeAgentSecretName = new("another")
+				}
+			})
 			if !c.refused {
 				assert.NoError(t, f.Reconcile())
 				return
@@ -155,6 +167,8 @@ func TestAZoneCannotTakeAnothersPlace(t *testing.T) {
 
 			f.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Finalizers = []string{"test"} })
 			require.NoError(t, f.Client.Delete(t.Context(), f.Worker()))
+			f.deploy()
+			assert.Equal(t, class, kube.ByName(f.Objects().Classes)[class.Name], "a deletion leaves the class in its zone")
 			require.NoError(t, f.Delete())
 			assert.Empty(t, f.Cloud.VMs())
 		})

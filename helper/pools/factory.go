@@ -93,6 +93,7 @@ type poolsDelegate struct {
 // group is what one zone of one pool comes to.
 type group struct {
 	pool       extensionsv1alpha1.WorkerPool
+	zone       string
 	deployment delegate.MachineDeployment
 	class      *machinev1alpha1.MachineClass
 	secretData map[string][]byte

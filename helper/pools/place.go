@@ -98,10 +98,7 @@ func groupOf[Config any](d *poolsDelegate, z *Zone[Config], zoneCount int32, pro
 		SecretRef:            &corev1.SecretReference{Name: deployment.SecretName, Namespace: d.worker.Namespace},
 		CredentialsSecretRef: &corev1.SecretReference{Name: credentials.Name, Namespace: credentials.Namespace},
 	}
-	if z.Name != "" {
-		class.Annotations = map[string]string{zoneAnnotation: z.Name}
-	}
-	return group{pool: z.Pool, deployment: deployment, class: class, secretData: z.SecretData}, nil
+	return group{pool: z.Pool, zone: z.Name, deployment: deployment, class: class, secretData: z.SecretData}, nil
 }
 
 // share returns one zone's sizes, with the settings that all zones have alike.

@@ -1,31 +1,49 @@
 package pools
 
 import (
+	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
 )
 
-// zoneAnnotation on a class names the zone that it was made for. Its node template
-// cannot serve, because the provider may name the zone otherwise there.
-const zoneAnnotation = "workerkit.github.io/zone"
-
-// refuseMovedZones finds a class whose name now stands for another zone, as
-// happens under [ZoneIndex] when a zone is removed or the list reordered. Its
-// machines would stay where they are, and pass for those of the other zone.
-func refuseMovedZones(groups []group, live map[string]*machinev1alpha1.MachineClass) error {
-	for _, g := range groups {
-		class := live[g.class.Name]
-		if class == nil || class.DeletionTimestamp != nil {
+// movedZones returns an error for each deployment whose name now stands for
+// another zone, as happens under [ZoneIndex] when a zone is removed or the list
+// reordered. Its machines would stay where they are, and pass for the other zone's.
+func (d *poolsDelegate) movedZones(ctx context.Context, classes []*machinev1alpha1.MachineClass) (map[string]error, error) {
+	moved := map[string]error{}
+	for _, g := range d.groups {
+		i := slices.IndexFunc(classes, g.hadOtherZoneIn)
+		if d.naming != ZoneIndex || i < 0 {
 			continue
 		}
-		if before, now := class.Annotations[zoneAnnotation], g.class.Annotations[zoneAnnotation]; before != "" && before != now {
-			return delegate.WithCodes(fmt.Errorf("pool %q lists zone %q where it had %q, in which the machines of %s run: only append zones, and leave one by adding a new pool",
-				g.pool.Name, now, before, g.deployment.Name), gardencorev1beta1.ErrorConfigurationProblem)
+		live, err := machines.Read(ctx, d.client, d.worker.Namespace, machines.Machines, client.MatchingLabels{machines.NameLabel: g.deployment.Name})
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(live.Machines, machines.HasVM) {
+			moved[g.deployment.Name] = delegate.WithCodes(fmt.Errorf("pool %q lists zone %q where it had %q, in which the machines of %s run: "+
+				"only append zones, and leave one by adding a new pool; or correct nodeTemplate.zone of %s, if that is wrong",
+				g.pool.Name, g.zone, classes[i].NodeTemplate.Zone, g.deployment.Name, kube.Describe(classes[i])), gardencorev1beta1.ErrorConfigurationProblem)
 		}
 	}
-	return nil
+	return moved, nil
+}
+
+// hadOtherZoneIn reports whether the class is that of machines that the group
+// would keep, and names another zone. A new class replaces a rolling pool's machines.
+func (g group) hadOtherZoneIn(class *machinev1alpha1.MachineClass) bool {
+	hash, ours := strings.CutPrefix(class.Name, g.deployment.Name+"-")
+	kept := class.Name == g.class.Name || helper.UpdatesInPlace(g.pool) && ours && !strings.Contains(hash, "-")
+	return kept && g.zone != "" && class.NodeTemplate != nil &&
+		!slices.Contains([]string{"", g.zone, g.class.NodeTemplate.Zone}, class.NodeTemplate.Zone)
 }

@@ -38,6 +38,11 @@ func InPlaceDigest(pool extensionsv1alpha1.WorkerPool, cluster *delegate.Cluster
 	))[:digestLength], nil
 }
 
+// Rotated reports whether the Shoot has begun a rotation whose time goes into digests.
+func Rotated(cluster *delegate.Cluster) bool {
+	return len(rotationItems("", shoot.Of(cluster).Status.Credentials)) > 0
+}
+
 func rotationItems(pool string, credentials *gardencorev1beta1.ShootCredentials) []string {
 	if credentials == nil || credentials.Rotation == nil {
 		return nil
