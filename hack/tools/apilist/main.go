@@ -16,8 +16,11 @@ import (
 
 func main() {
 	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes | packages.NeedModule}, "./...")
-	if err != nil || packages.PrintErrors(loaded) > 0 {
-		log.Fatalf("the module does not compile: %v", err)
+	if err != nil {
+		log.Fatalf("loading the module: %v", err)
+	}
+	if packages.PrintErrors(loaded) > 0 {
+		log.Fatal("the module does not compile: mend the errors above")
 	}
 	var lines []string
 	for _, pkg := range loaded {
