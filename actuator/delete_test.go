@@ -125,6 +125,7 @@ func TestB15AStaleCacheDoesNotEndDeleteEarly(t *testing.T) {
 		assert.ErrorContains(t, a.Delete(t.Context(), logr.Discard(), r.Worker(), r.Cluster), "6 Machines")
 
 		class := r.Objects().Classes[0]
+		assert.Nil(t, class.DeletionTimestamp, "a class stays until the server has no Machine")
 		rig.Edit(r, class, func(c *machinev1alpha1.MachineClass) { c.Finalizers = append(c.Finalizers, "other/keep") })
 		heal()
 		assert.ErrorContains(t, a.Delete(t.Context(), logr.Discard(), r.Worker(), r.Cluster), "1 MachineClass ("+class.Name)

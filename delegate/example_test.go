@@ -155,11 +155,7 @@ func Example() {
 	worker := actuatortest.NewWorker("acme", actuatortest.NewPool("web", 3, 5, "east", "west"))
 	cluster := actuatortest.NewCluster(worker)
 	check(seed.Host(ctx, worker.Namespace, cloud))
-	objects, err := actuatortest.Surroundings(worker, cluster)
-	check(err)
-	for _, object := range append(objects, worker) {
-		check(seed.Client().Create(ctx, object))
-	}
+	check(actuatortest.Install(ctx, seed.Client(), worker, cluster))
 
 	check(actuator.New(seed.Client(), chartFactory(seed.Client())).Reconcile(ctx, logr.Discard(), worker, cluster))
 	for _, vm := range cloud.VMs() {

@@ -213,6 +213,23 @@ func TestC6AStaleCacheDeletesNoSeedThatIsOccupiedByNow(t *testing.T) {
 	assert.ErrorIs(t, err, seedset.ErrNotDeletable)
 }
 
+func TestFieldSelectorsFindAShootThatIsMigratingAway(t *testing.T) {
+	g := newGarden(t, 1)
+	g.settle()
+	g.resize(0)
+	guest := g.occupy("elsewhere")
+	guest.Status.SeedName = new("eu-0")
+	index := func(seed func(*gardencorev1beta1.Shoot) *string) client.IndexerFunc {
+		return func(o client.Object) []string { return []string{ptr.Deref(seed(o.(*gardencorev1beta1.Shoot)), "")} }
+	}
+	// As on Gardener's API server, the selectors work, so no whole list makes up for them.
+	indexed := fake.NewClientBuilder().WithScheme(g.Scheme()).WithObjects(g.shoots()[0], g.managedSeeds()[0], guest).
+		WithIndex(guest, "spec.seedName", index(func(s *gardencorev1beta1.Shoot) *string { return s.Spec.SeedName })).
+		WithIndex(guest, "status.seedName", index(func(s *gardencorev1beta1.Shoot) *string { return s.Status.SeedName })).Build()
+	_, _, err := seedset.New(indexed).Reconcile(t.Context(), logr.Discard(), g.set)
+	assert.ErrorIs(t, err, seedset.ErrNotDeletable)
+}
+
 func TestAnInvalidSetCreatesAndDeletesNothing(t *testing.T) {
 	for want, spoil := range map[string]func(*managedSeedSet){
 		"correct spec.selector": func(s *managedSeedSet) {

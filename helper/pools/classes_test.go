@@ -174,3 +174,14 @@ func TestAZoneCannotTakeAnothersPlace(t *testing.T) {
 		})
 	}
 }
+
+func TestAProvidersOwnNameForAZoneIsNoMove(t *testing.T) {
+	f := newFixture(t, rig.Pool("cpu", 2, 2, "a", "b"))
+	require.NoError(t, f.Reconcile())
+	f.each(func(z *zone) { z.NodeTemplate.Zone = "region-" + z.Name })
+	require.NoError(t, f.Reconcile(), "the class has the plain name")
+	require.NoError(t, f.Reconcile(), "the class has the provider's name")
+
+	f.EditPool(func(p *pool) { p.Zones = []string{"b", "a"} })
+	assert.ErrorContains(t, f.Reconcile(), `where it had "region-a"`)
+}
