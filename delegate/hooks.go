@@ -70,3 +70,16 @@ type ForceDeleteHook interface {
 	// the Worker stays.
 	ForceDeleteHook(context.Context) error
 }
+
+// PreviewHook lets Plan foresee what [PreReconcileHook] changes. Plan cannot run
+// that hook, so without a preview it does not know whether the hook's result
+// would change a name or a hash, and reports no deployment as unchanged.
+type PreviewHook interface {
+	// PreviewHook takes PreReconcileHook's place in Plan. It may read the cloud
+	// and the seed, and must write to neither. It leaves in the delegate, or in
+	// its copy of the Worker, what GenerateMachineDeployments would find after
+	// the real hook. If the deployments do not depend on that hook, it only
+	// returns nil. If it cannot tell, it returns [errors.ErrUnsupported]. Any
+	// other error ends Plan.
+	PreviewHook(context.Context) error
+}
