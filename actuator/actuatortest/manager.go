@@ -22,7 +22,6 @@ import (
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/recorder"
 )
 
 // NewManager returns a real controller-runtime manager, with real informers, on
@@ -48,18 +47,26 @@ func (s *Seed) NewManager() (manager.Manager, error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating a manager for the seed in memory: %w", err)
 	}
-	return seedManager{Manager: mgr, client: s.client}, nil
+	return onSeed(mgr, s.client, mgr.GetEventRecorder), nil
 }
 
-// seedManager replaces the parts that manager.Options cannot.
-type seedManager struct {
+// seedManager replaces the parts that manager.Options cannot. R is the result of
+// GetEventRecorder, which is another interface from controller-runtime 0.25 on.
+type seedManager[R events.EventRecorder] struct {
 	manager.Manager
 	client client.Client
 }
 
-func (m seedManager) GetAPIReader() client.Reader { return m.client }
+// onSeed takes the manager's GetEventRecorder only to infer R from it.
+func onSeed[R events.EventRecorder](mgr manager.Manager, c client.Client, _ func(string) R) seedManager[R] {
+	return seedManager[R]{Manager: mgr, client: c}
+}
 
-func (m seedManager) GetEventRecorder(string) recorder.EventRecorder { return &events.FakeRecorder{} }
+func (m seedManager[R]) GetAPIReader() client.Reader { return m.client }
+
+func (m seedManager[R]) GetEventRecorder(string) R {
+	return events.EventRecorder(&events.FakeRecorder{}).(R)
+}
 
 type offline struct{}
 

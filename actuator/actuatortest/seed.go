@@ -48,7 +48,7 @@ func NewSeed(addToScheme ...func(*runtime.Scheme) error) *Seed {
 		utilruntime.Must(add(s.scheme))
 	}
 	s.store = newStore(s.scheme, s.changed)
-	s.direct = fake.NewClientBuilder().WithScheme(s.scheme).WithObjectTracker(s.store).WithGlobalResourceVersionCounter().
+	s.direct = fake.NewClientBuilder().WithScheme(s.scheme).WithObjectTracker(s.store).
 		WithStatusSubresource(withStatus(s.scheme)...).WithInterceptorFuncs(s.store.quickReads()).Build()
 	s.client = intercept.Client(s.direct, func(ctx context.Context, _ intercept.Call, do func() error) error {
 		if err := ctx.Err(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -49,6 +50,8 @@ type store struct {
 	// shelves hold each object once more, by resource and namespace and in the
 	// order of their names. A shelved object is replaced, and never changed.
 	shelves map[shelf][]client.Object
+	// revision is the last resourceVersion. All objects share the counter, as in etcd.
+	revision uint64
 	// changed is told of every write.
 	changed func(schema.GroupVersionResource, watch.Event)
 }
@@ -69,6 +72,7 @@ func (s *store) Create(gvr schema.GroupVersionResource, object runtime.Object, n
 	}
 	created := object.(client.Object)
 	created.SetUID(uuid.NewUUID())
+	created.SetResourceVersion(s.nextRevision())
 	created.SetGeneration(1)
 	created.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
 	if status := fieldOf(object, "Status"); status.IsValid() {
@@ -87,6 +91,7 @@ func (s *store) Update(gvr schema.GroupVersionResource, object runtime.Object, n
 		return apierrors.NewRequestEntityTooLargeError("etcdserver: request is too large")
 	}
 	after.SetUID(before.GetUID())
+	after.SetResourceVersion(s.nextRevision())
 	after.SetCreationTimestamp(before.GetCreationTimestamp())
 	after.SetGeneration(before.GetGeneration())
 	if spec := fieldOf(after, "Spec"); spec.IsValid() && !equality.Semantic.DeepEqual(spec.Interface(), fieldOf(before, "Spec").Interface()) ||
@@ -130,6 +135,11 @@ func (s *store) publish(gvr schema.GroupVersionResource, kind watch.EventType, o
 	}
 	s.changed(gvr, watch.Event{Type: kind, Object: kept})
 	return nil
+}
+
+func (s *store) nextRevision() string {
+	s.revision++
+	return strconv.FormatUint(s.revision, 10)
 }
 
 func fieldOf(object runtime.Object, name string) reflect.Value {
