@@ -1,19 +1,17 @@
 package helper
 
 import (
-	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	kjson "sigs.k8s.io/json"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/jsonx"
-	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/poolhash"
-	"github.com/workerkit/workerkit/internal/workers"
 )
 
 // Decode reads a provider's part of an object, such as a providerConfig or the
@@ -32,6 +30,52 @@ func Decode[T any](raw *runtime.RawExtension) (T, error) {
 		return value, fmt.Errorf("decoding %T: %w", value, err)
 	}
 	return value, nil
+}
+
+// DecodeStrict is [Decode] for what a person writes, such as a pool's
+// providerConfig. A key that T lacks, that differs in case or that appears twice
+// is an error, and so is an apiVersion or kind other than the given one.
+//
+// The document may leave its apiVersion and kind out, and T needs no fields for
+// them. An empty argument accepts any value.
+func DecodeStrict[T any](raw *runtime.RawExtension, apiVersion, kind string) (T, error) {
+	var zero T
+	document, err := Decode[json.RawMessage](raw)
+	if err != nil || len(document) == 0 {
+		return zero, err
+	}
+	if err := checkType(raw, apiVersion, kind); err != nil {
+		return zero, err
+	}
+	if err := checkKeys[T](document); err != nil {
+		return zero, fmt.Errorf("decoding %T: %w", zero, err)
+	}
+	return Decode[T](raw)
+}
+
+func checkType(raw *runtime.RawExtension, apiVersion, kind string) error {
+	stated, err := Decode[metav1.TypeMeta](raw)
+	switch {
+	case err != nil:
+		return err
+	case apiVersion != "" && stated.APIVersion != "" && stated.APIVersion != apiVersion:
+		return fmt.Errorf("the apiVersion must be %q, not %q", apiVersion, stated.APIVersion)
+	case kind != "" && stated.Kind != "" && stated.Kind != kind:
+		return fmt.Errorf("the kind must be %q, not %q", kind, stated.Kind)
+	default:
+		return nil
+	}
+}
+
+func checkKeys[T any](document []byte) error {
+	problems, err := kjson.UnmarshalStrict(document, new(T))
+	for _, problem := range problems {
+		var field kjson.FieldError
+		if !errors.As(problem, &field) || field.FieldPath() != "apiVersion" && field.FieldPath() != "kind" {
+			err = errors.Join(err, problem)
+		}
+	}
+	return err
 }
 
 // CloudProfileConfig is [Decode] for the CloudProfile's providerConfig, where a
@@ -58,32 +102,4 @@ func HashJSON(raw *runtime.RawExtension) (string, error) {
 		return "", fmt.Errorf("hashing a config that must be valid JSON: %w", err)
 	}
 	return poolhash.Sum([]string{string(document)}), nil
-}
-
-// MergeProviderStatus writes the top-level fields of status, which must encode
-// to a JSON object, into the Worker's status.providerStatus. It keeps all other
-// fields, and sends nothing if nothing changes.
-func MergeProviderStatus[T any](ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, status T) error {
-	fields, err := Decode[map[string]json.RawMessage](worker.Status.ProviderStatus)
-	if err != nil {
-		return fmt.Errorf("correct or remove status.providerStatus of %s: %w", kube.Describe(worker), err)
-	}
-	// Decoding into a map that has entries keeps those that are not named.
-	merged, err := json.Marshal(status)
-	if err == nil && merged[0] != '{' {
-		err = fmt.Errorf("pass a value that encodes to a JSON object, which this %T does not", status)
-	}
-	if err == nil {
-		err = json.Unmarshal(merged, &fields)
-	}
-	if err == nil {
-		merged, err = json.Marshal(fields)
-	}
-	if err != nil {
-		return fmt.Errorf("encoding status.providerStatus of %s: %w", kube.Describe(worker), err)
-	}
-	if old := worker.Status.ProviderStatus; old != nil && jsonx.Equal(old.Raw, merged) {
-		return nil
-	}
-	return workers.PatchStatus(ctx, c, worker, func(s *extensionsv1alpha1.WorkerStatus) { s.ProviderStatus = &runtime.RawExtension{Raw: merged} })
 }

@@ -2,6 +2,7 @@ package helper_test
 
 import (
 	"encoding/json"
+	"errors"
 	"testing"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -62,4 +63,55 @@ func TestARefIsStoredOnlyIfItCanBeReadBack(t *testing.T) {
 	data, err := json.Marshal(helper.Image[tagged]{Name: "linux", Version: "1.0.0", Ref: tagged{"linux"}})
 	require.NoError(t, err, "a Ref may repeat the image's own name")
 	assert.JSONEq(t, `{"name":"linux","version":"1.0.0"}`, string(data))
+}
+
+func TestDecodeStrict(t *testing.T) {
+	type config struct {
+		Disk struct {
+			Type string `json:"type"`
+		} `json:"disk"`
+	}
+	decode := func(document string) (config, error) {
+		return helper.DecodeStrict[config](&runtime.RawExtension{Raw: []byte(document)}, "acme/v1", "Config")
+	}
+	for document, want := range map[string]string{
+		``: "", `null`: "", `{"disk":{"type":"ssd"}}`: "ssd",
+		`{"apiVersion":"acme/v1","kind":"Config","disk":{"type":"ssd"}}`: "ssd",
+	} {
+		got, err := decode(document)
+		require.NoError(t, err, document)
+		assert.Equal(t, want, got.Disk.Type, document)
+	}
+	for document, want := range map[string]string{
+		`{"dsk":{}}`:                `unknown field "dsk"`,
+		`{"Disk":{}}`:               `unknown field "Disk"`,
+		`{"disk":{"kind":"ssd"}}`:   `unknown field "disk.kind"`,
+		`{"disk":{},"disk":{}}`:     `duplicate field "disk"`,
+		`{"disk":7}`:                "cannot unmarshal number",
+		`{"apiVersion":"other/v1"}`: `the apiVersion must be "acme/v1", not "other/v1"`,
+		`{"kind":"Other"}`:          `the kind must be "Config", not "Other"`,
+	} {
+		_, err := decode(document)
+		assert.ErrorContains(t, err, want, document)
+	}
+	_, err := helper.DecodeStrict[config](&runtime.RawExtension{Raw: []byte(`{"apiVersion":"any/v1","kind":"Any"}`)}, "", "")
+	assert.NoError(t, err)
+}
+
+func TestClassifyByFunc(t *testing.T) {
+	classify := helper.ClassifyByFunc(map[gardencorev1beta1.ErrorCode]func(string) bool{
+		gardencorev1beta1.ErrorInfraQuotaExceeded: func(message string) bool { return message == "quota" },
+		gardencorev1beta1.ErrorInfraUnauthorized:  nil,
+	})
+	assert.Equal(t, []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorInfraQuotaExceeded}, classify(errors.New("quota")))
+	assert.Empty(t, classify(errors.New("other")))
+	assert.Empty(t, classify(nil))
+}
+
+func TestPodNetworksJoinSpecAndStatus(t *testing.T) {
+	assert.Empty(t, helper.PodNetworks(nil))
+	shoot := &gardencorev1beta1.Shoot{}
+	shoot.Spec.Networking = &gardencorev1beta1.Networking{Pods: new("10.1.0.0/16")}
+	shoot.Status.Networking = &gardencorev1beta1.NetworkingStatus{Pods: []string{"fd00::/64", "10.1.0.0/16"}}
+	assert.Equal(t, []string{"10.1.0.0/16", "fd00::/64"}, helper.PodNetworks(&delegate.Cluster{Shoot: shoot}))
 }

@@ -19,6 +19,9 @@ const poolHashLength = 5
 // then extra. An in-place pool hashes that name, what an update in place can
 // change (the Kubernetes minor version, the image version, rotated credentials
 // and some kubelet settings), and extraInPlace.
+//
+// As in Gardener, every extra counts, even an empty one. Append a new extra only
+// for the pools that set it, or all others are updated too.
 func WorkerPoolHash(pool extensionsv1alpha1.WorkerPool, cluster *delegate.Cluster, extra, extraInPlace []string) (string, error) {
 	if pool.NodeAgentSecretName == nil {
 		return "", fmt.Errorf("pool %q has no nodeAgentSecretName, from which its hash is made: set it in the Worker", pool.Name)

@@ -52,11 +52,11 @@ func TestDistributePositiveIntOrPercent(t *testing.T) {
 		{"the larger zone gets more", "50%", 0, 2, 5, "60%"},
 		{"the smaller zone gets less", "50%", 1, 2, 5, "40%"},
 		{"it is rounded up", "10%", 0, 3, 4, "15%"},
-		{"B9: the plain function stays exact", "1", 2, 3, 3, "0"},
-		{"B18: no zones is one group", "25%", 0, 0, 5, "25%"},
-		{"B18: no zones with a count", "4", 0, 0, 5, "4"},
-		{"B18: nonsense is passed on", "many%", 0, 2, 5, "many%"},
-		{"B18: so is nothing", "", 0, 2, 5, ""},
+		{"the plain function stays exact", "1", 2, 3, 3, "0"},
+		{"no zones is one group", "25%", 0, 0, 5, "25%"},
+		{"no zones with a count", "4", 0, 0, 5, "4"},
+		{"nonsense is passed on", "many%", 0, 2, 5, "many%"},
+		{"so is nothing", "", 0, 2, 5, ""},
 	} {
 		assert.Equal(t, intstr.Parse(c.want), helper.DistributePositiveIntOrPercent(c.zone, intstr.Parse(c.value), c.zones, c.total), c.why)
 	}

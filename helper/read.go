@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -70,4 +71,22 @@ func decodePart[T any](name string, raw *runtime.RawExtension, into **T) error {
 // self-hosted Shoot, whose Worker is in kube-system.
 func TechnicalID(worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) string {
 	return cmp.Or(shoot.Of(cluster).Status.TechnicalID, worker.Namespace)
+}
+
+// PodNetworks returns the CIDRs of the Shoot's pod network, without duplicates:
+// the one in its spec, then those in its status. It returns none if the Cluster
+// does not tell, so fail on that if your machines need one.
+func PodNetworks(cluster *delegate.Cluster) []string {
+	var cidrs []string
+	if spec := shoot.Of(cluster).Spec.Networking; spec != nil && spec.Pods != nil {
+		cidrs = append(cidrs, *spec.Pods)
+	}
+	if status := shoot.Of(cluster).Status.Networking; status != nil {
+		for _, cidr := range status.Pods {
+			if !slices.Contains(cidrs, cidr) {
+				cidrs = append(cidrs, cidr)
+			}
+		}
+	}
+	return cidrs
 }
