@@ -1,6 +1,7 @@
 package pools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,8 +9,6 @@ import (
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,111 +19,125 @@ import (
 	"github.com/workerkit/workerkit/internal/parallel"
 )
 
-const userDataKey = "userData"
-
 // DeployMachineClasses implements [delegate.WorkerDelegate].
 func (d *poolsDelegate) DeployMachineClasses(ctx context.Context) error {
 	if err := d.generate(ctx); err != nil {
 		return err
 	}
-	var (
-		classes *machines.Objects
-		secrets []*corev1.Secret
-		scripts = make([][]byte, len(d.worker.Spec.Pools))
-	)
+	live, err := d.readSeed(ctx)
+	if err != nil {
+		return err
+	}
+	provider, err := d.classProvider(live.classes)
+	if err != nil {
+		return err
+	}
+	moved, err := d.movedZones(ctx, live.classes)
+	if err != nil {
+		return err
+	}
+	if len(moved) > 0 && !d.deleting() {
+		return moved[slices.Min(slices.Collect(maps.Keys(moved)))]
+	}
+	classes, secrets := kube.ByName(live.classes), kube.ByName(live.secrets)
+	return parallel.Each(ctx, d.groups, func(ctx context.Context, g group) error {
+		class := classes[g.class.Name]
+		inherited, err := d.otherSecretData(ctx, class)
+		if err != nil {
+			return err
+		}
+		// The secret comes first: MCM looks again only after minutes if it misses one.
+		if err := apply(ctx, d.client, g.class, secrets[g.class.Name], g.secretWith(*live.userData[g.pool.Name], inherited)); err != nil {
+			return err
+		}
+		if class != nil && (moved[g.deployment.Name] != nil || d.deletingWithoutInputs()) {
+			return nil // MCM looks for the VMs to delete where their class says that they are
+		}
+		return apply(ctx, d.client, g.class, class, g.classWith(provider))
+	})
+}
+
+func (d *poolsDelegate) deleting() bool {
+	return d.worker.DeletionTimestamp != nil
+}
+
+// deletingWithoutInputs reports whether the spec function has run without the
+// Shoot, or without what PreReconcile records, which Delete does not run. A live
+// class is then more complete than a generated one.
+func (d *poolsDelegate) deletingWithoutInputs() bool {
+	noShoot := d.cluster == nil || d.cluster.Shoot == nil
+	noStatus := d.hooks.PreReconcile != nil && d.worker.Status.ProviderStatus == nil
+	return d.deleting() && (noShoot || noStatus)
+}
+
+// seedObjects is what DeployMachineClasses reads before it writes.
+type seedObjects struct {
+	classes []*machinev1alpha1.MachineClass
+	secrets []*corev1.Secret
+	// userData is by pool. In a deletion, a pool's may be empty.
+	userData map[string]*[]byte
+}
+
+func (d *poolsDelegate) readSeed(ctx context.Context) (*seedObjects, error) {
+	live := &seedObjects{userData: map[string]*[]byte{}}
 	reads := []func(context.Context) error{
-		func(ctx context.Context) (err error) {
-			classes, err = machines.Read(ctx, d.client, d.worker.Namespace, machines.Classes)
+		func(ctx context.Context) error {
+			objects, err := machines.Read(ctx, d.client, d.worker.Namespace, machines.Classes)
+			if err == nil {
+				live.classes = objects.Classes
+			}
 			return err
 		},
 		func(ctx context.Context) (err error) {
-			secrets, err = kube.List[*corev1.Secret](ctx, d.client, func() client.ObjectList { return &corev1.SecretList{} },
+			live.secrets, err = kube.List[*corev1.Secret](ctx, d.client, func() client.ObjectList { return &corev1.SecretList{} },
 				client.InNamespace(d.worker.Namespace), client.MatchingLabels(machines.ClassSecretLabels()))
 			return err
 		},
 	}
-	userData := map[string]*[]byte{}
-	for i, pool := range d.worker.Spec.Pools {
-		userData[pool.Name] = &scripts[i]
+	for _, pool := range d.worker.Spec.Pools {
+		script := new([]byte)
+		live.userData[pool.Name] = script
 		reads = append(reads, func(ctx context.Context) (err error) {
-			scripts[i], err = helper.UserData(ctx, d.client, d.worker.Namespace, pool)
-			if apierrors.IsNotFound(err) && d.worker.DeletionTimestamp != nil {
+			*script, err = helper.UserData(ctx, d.client, d.worker.Namespace, pool)
+			if d.deleting() {
 				return nil // deleting a VM takes no user data
 			}
 			return err
 		})
 	}
-	if err := parallel.All(ctx, reads...); err != nil {
-		return err
-	}
-	liveClasses, liveSecrets := kube.ByName(classes.Classes), kube.ByName(secrets)
-	moved, err := d.movedZones(ctx, classes.Classes)
-	if err != nil {
-		return err
-	}
-	if len(moved) > 0 && d.worker.DeletionTimestamp == nil {
-		return moved[slices.Min(slices.Collect(maps.Keys(moved)))]
-	}
-	return parallel.Each(ctx, d.groups, func(ctx context.Context, g group) error {
-		// The secret comes first: MCM looks again only after minutes if it misses one.
-		if err := apply(ctx, d.client, g.class, liveSecrets[g.class.Name], g.secretWith(*userData[g.pool.Name])); err != nil {
-			return err
-		}
-		if moved[g.deployment.Name] != nil && liveClasses[g.class.Name] != nil {
-			return nil // MCM looks for the VMs to delete in the zone that their class names
-		}
-		return apply(ctx, d.client, g.class, liveClasses[g.class.Name], g.fillClass)
-	})
+	return live, parallel.All(ctx, reads...)
 }
 
-func (g group) secretWith(userData []byte) func(*corev1.Secret) {
-	return func(secret *corev1.Secret) {
-		data := map[string][]byte{userDataKey: userData}
-		if userData == nil {
-			data[userDataKey] = secret.Data[userDataKey]
+// classProvider returns the provider for new classes, or an error if the live
+// ones show that it is wrong. A driver refuses every call for a class of another.
+func (d *poolsDelegate) classProvider(classes []*machinev1alpha1.MachineClass) (string, error) {
+	want := cmp.Or(d.provider, d.worker.Spec.Type)
+	// The default is a guess, so classes under other names can also show it wrong.
+	guessed := d.provider == "" && !slices.ContainsFunc(classes, func(c *machinev1alpha1.MachineClass) bool { return c.Provider == want })
+	for _, class := range classes {
+		wanted := class.DeletionTimestamp == nil && slices.ContainsFunc(d.groups, func(g group) bool { return g.class.Name == class.Name })
+		if class.Provider == "" || class.Provider == want || !wanted && !guessed {
+			continue
 		}
-		maps.Copy(data, g.secretData)
-		secret.Data = data
-		secret.Labels = labels.Merge(secret.Labels, machines.ClassSecretLabels())
+		if d.deleting() {
+			return class.Provider, nil
+		}
+		return "", fmt.Errorf("%s has provider %q, and this extension writes %q, which the MCM driver may refuse: "+
+			"give pools.NewFactory the option WithClassProvider(%[2]q); or correct the provider of each class, if that is wrong",
+			kube.Describe(class), class.Provider, want)
 	}
+	return want, nil
 }
 
-func (g group) fillClass(class *machinev1alpha1.MachineClass) {
-	want := g.class.DeepCopy()
-	class.Labels = labels.Merge(class.Labels, want.Labels)
-	class.Provider, class.NodeTemplate = want.Provider, want.NodeTemplate
-	class.SecretRef, class.CredentialsSecretRef = want.SecretRef, want.CredentialsSecretRef
-	if !jsonx.Equal(class.ProviderSpec.Raw, want.ProviderSpec.Raw) {
-		class.ProviderSpec = want.ProviderSpec
-	}
-}
-
-// apply creates an object with the name of namesake, or patches what fill changes
-// in the live one. Others' finalizers, labels and annotations stay.
-func apply[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, c client.Client, namesake client.Object, live P, fill func(P)) error {
-	var err error
-	object := P(new(T))
-	object.SetName(namesake.GetName())
-	object.SetNamespace(namesake.GetNamespace())
-	if live == nil {
-		fill(object)
-		// A secret may exist without the label by which it was looked for.
-		if err = c.Create(ctx, object); apierrors.IsAlreadyExists(err) {
-			live = new(T)
-			err = c.Get(ctx, client.ObjectKeyFromObject(object), live)
+func (g group) classWith(provider string) func(*machinev1alpha1.MachineClass) {
+	return func(class *machinev1alpha1.MachineClass) {
+		want := g.class.DeepCopy()
+		class.Labels = labels.Merge(class.Labels, want.Labels)
+		class.Provider = cmp.Or(class.Provider, provider)
+		class.NodeTemplate, class.SecretRef = want.NodeTemplate, want.SecretRef
+		class.CredentialsSecretRef = cmp.Or(want.CredentialsSecretRef, class.CredentialsSecretRef)
+		if !jsonx.Equal(class.ProviderSpec.Raw, want.ProviderSpec.Raw) {
+			class.ProviderSpec = want.ProviderSpec
 		}
 	}
-	if live != nil && err == nil {
-		filled := live.DeepCopyObject().(P)
-		if fill(filled); !equality.Semantic.DeepEqual(live, filled) {
-			err = c.Patch(ctx, filled, client.MergeFrom(live))
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("applying %s: %w", kube.Describe(object), err)
-	}
-	return nil
 }

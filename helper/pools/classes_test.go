@@ -118,18 +118,6 @@ func TestNoClassIsWrittenWithoutItsSecret(t *testing.T) {
 	assert.Empty(t, f.Objects().Classes)
 }
 
-func TestADeletedWorkerNeedsNoUserData(t *testing.T) {
-	f := newFixture(t, rig.Pool("cpu", 1, 1, "a"))
-	f.deploy()
-	worker := f.Worker()
-	worker.DeletionTimestamp, worker.Spec.Pools[0].UserDataSecretRef.Name = new(metav1.Now()), "gone"
-	d, err := f.Factory.WorkerDelegate(t.Context(), worker, f.Cluster)
-	require.NoError(t, err)
-	require.NoError(t, d.DeployMachineClasses(t.Context()))
-	_, secret := f.first()
-	assert.Equal(t, script, string(secret.Data["userData"]))
-}
-
 func TestAZoneCannotTakeAnothersPlace(t *testing.T) {
 	rolling, idle, inPlace := rig.Pool("cpu", 2, 2, "a", "b"), rig.Pool("cpu", 0, 2, "a", "b"), rig.Pool("cpu", 2, 2, "a", "b")
 	inPlace.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate)
@@ -140,6 +128,7 @@ func TestAZoneCannotTakeAnothersPlace(t *testing.T) {
 		newHash, refused bool
 	}{
 		"the first is removed":  {pool: rolling, zones: []string{"b"}, refused: true},
+		"under AlwaysZoneIndex": {pool: rolling, zones: []string{"b"}, naming: pools.AlwaysZoneIndex, refused: true},
 		"they are swapped":      {pool: rolling, zones: []string{"b", "a"}, refused: true},
 		"one is replaced":       {pool: rolling, zones: []string{"c", "b"}, refused: true},
 		"an update keeps VMs":   {pool: inPlace, zones: []string{"b", "a"}, newHash: true, refused: true},

@@ -16,4 +16,6 @@
 // the node template, or pin the hash, all through its [Zone]. [FindImage] looks
 // the pool's image up and records it. The options reproduce the names and shares
 // of an existing provider, so that it can switch without rolling a node.
+// [WithStrictConfig] rejects a misspelt providerConfig, and [PerOperation] gives
+// the hooks one cloud client.
 package pools

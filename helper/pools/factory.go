@@ -30,7 +30,8 @@ type Zone[Config any] struct {
 
 	// HashInputs are the provider's own values whose change must replace the
 	// machines of a rolling pool. Gardener covers the image, machine type,
-	// volume and Kubernetes version.
+	// volume and Kubernetes version. Every entry counts, even an empty one, so
+	// append a new one only for the pools that set it.
 	HashInputs []string
 	// InPlaceHashInputs are those for a pool that is updated in place.
 	InPlaceHashInputs []string
@@ -44,10 +45,12 @@ type Zone[Config any] struct {
 	// ClassLabels go on the MachineClass. One that is no longer set stays there.
 	ClassLabels map[string]string
 	// SecretData goes into the class secret, beside the user data. An entry
-	// "userData" takes the place of the pool's.
+	// "userData" takes the place of the pool's. One that is no longer set is
+	// removed, and keys that others have written stay.
 	SecretData map[string][]byte
 
-	images *imageLog
+	images              *imageLog
+	defaultArchitecture string
 }
 
 // NewFactory returns the factory of a provider's delegates. c must not cache
@@ -56,8 +59,8 @@ type Zone[Config any] struct {
 // spec returns the providerSpec of a zone's MachineClass, as a value that
 // encodes to a JSON object. Reconcile, Restore, Plan and Delete call it for each
 // pool and zone, so it must change nothing but its Zone. Its error ends the
-// operation before a class is written. That holds a deletion up too, because MCM
-// deletes VMs through their classes.
+// operation before a class is written. Nothing else reads a pool's providerConfig,
+// so Migrate and ForceDelete work with a broken one.
 func NewFactory[Config, Spec any](c client.Client, spec func(context.Context, *Zone[Config]) (Spec, error), opts ...Option) delegate.Factory {
 	var s settings
 	for _, opt := range opts {
@@ -67,12 +70,12 @@ func NewFactory[Config, Spec any](c client.Client, spec func(context.Context, *Z
 		if c == nil || spec == nil || worker == nil {
 			return nil, errors.New("a pools delegate needs a client, a spec function and a Worker")
 		}
-		if s.naming < ZoneIndex || s.naming > OnePerPool {
+		if s.naming < ZoneIndex || s.naming > AlwaysZoneIndex {
 			return nil, fmt.Errorf("there is no naming scheme %d: give WithNaming one of the package's constants", s.naming)
 		}
 		d := &poolsDelegate{settings: s, client: c, worker: worker, cluster: cluster}
 		d.place = func(ctx context.Context, pool extensionsv1alpha1.WorkerPool) ([]group, error) {
-			return place(ctx, d, pool, spec)
+			return place(d.shared.attach(ctx), d, pool, spec)
 		}
 		return d, nil
 	})
@@ -86,6 +89,7 @@ type poolsDelegate struct {
 	// place hides the provider's types from the rest of the delegate.
 	place func(context.Context, extensionsv1alpha1.WorkerPool) ([]group, error)
 
+	shared sharedValues
 	groups []group
 	images *imageLog // nil until the groups are generated
 }

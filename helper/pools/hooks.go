@@ -2,6 +2,7 @@ package pools
 
 import (
 	"context"
+	"errors"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 
@@ -10,7 +11,7 @@ import (
 
 // Hook is a provider's step in an operation, which its error ends. The Cluster
 // may be nil. A change to the Worker is not stored, so write providerStatus with
-// [helper.MergeProviderStatus].
+// [helper.MergeProviderStatus]. Hooks share a cloud client through [PerOperation].
 type Hook func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) error
 
 // Hooks has one optional function for each hook interface of package delegate,
@@ -29,11 +30,22 @@ func (d *poolsDelegate) run(ctx context.Context, hook Hook) error {
 	if hook == nil {
 		return nil
 	}
-	return hook(ctx, d.worker, d.cluster)
+	return hook(d.shared.attach(ctx), d.worker, d.cluster)
 }
 
 func (d *poolsDelegate) PreReconcileHook(ctx context.Context) error {
 	return d.run(ctx, d.hooks.PreReconcile)
+}
+
+func (d *poolsDelegate) PreviewHook(ctx context.Context) error {
+	switch {
+	case d.hooks.PreReconcile == nil:
+		return nil
+	case d.preview == nil:
+		return errors.ErrUnsupported
+	}
+	d.worker, d.images = d.worker.DeepCopy(), nil // the groups are generated again
+	return d.run(ctx, d.preview)
 }
 
 func (d *poolsDelegate) PostReconcileHook(ctx context.Context) error {

@@ -58,3 +58,68 @@ func TestTheSpecFunctionSeesWhatAPreHookRecords(t *testing.T) {
 	class, _ := f.first()
 	assert.Equal(t, map[string]string{"seed": "seed"}, class.Labels)
 }
+
+func TestAPreviewIsNeededOnlyForPreReconcile(t *testing.T) {
+	preview := func(opts ...pools.Option) error {
+		return newFixture(t, rig.Pool("cpu", 1, 1), opts...).delegate().(delegate.PreviewHook).PreviewHook(t.Context())
+	}
+	hooked := pools.WithHooks(pools.Hooks{PreReconcile: failing("PreReconcile")})
+	assert.NoError(t, preview())
+	assert.ErrorIs(t, preview(hooked), errors.ErrUnsupported)
+	assert.EqualError(t, preview(pools.WithPreview(failing("preview")), hooked), "preview")
+}
+
+func TestAPreviewReachesTheHashAndChangesNoWorker(t *testing.T) {
+	f := newFixture(t, rig.Pool("cpu", 1, 1), pools.WithHooks(pools.Hooks{PreReconcile: failing("PreReconcile")}),
+		pools.WithPreview(func(_ context.Context, worker *extensionsv1alpha1.Worker, _ *delegate.Cluster) error {
+			return helper.PreviewProviderStatus(worker, map[string]string{"group": "g2"})
+		}))
+	f.adjust = func(z *zone) error {
+		status, err := helper.Decode[map[string]string](z.Worker.Status.ProviderStatus)
+		z.HashInputs = []string{status["group"]}
+		return err
+	}
+	worker := f.Worker()
+	d, err := f.Factory.WorkerDelegate(t.Context(), worker, f.Cluster)
+	require.NoError(t, err)
+	require.NoError(t, d.(delegate.PreviewHook).PreviewHook(t.Context()))
+	all, err := d.GenerateMachineDeployments(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, f.Key.Namespace+"-cpu-"+f.hash([]string{"g2"}, nil), all[0].ClassName)
+	assert.Nil(t, worker.Status.ProviderStatus)
+	assert.Empty(t, f.Writes())
+}
+
+func TestAnOperationLogsInOnceAndOnlyIfItMust(t *testing.T) {
+	var (
+		logins   int
+		loginErr error
+		seen     []int
+	)
+	session := pools.PerOperation(func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) (int, error) {
+		logins++
+		return logins, loginErr
+	})
+	use := func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+		id, err := session(ctx, worker, cluster)
+		seen = append(seen, id)
+		return err
+	}
+	r := rig.New(t, rig.Pool("cpu", 1, 1))
+	r.Factory = pools.NewFactory(r.SDK(), func(ctx context.Context, z *zone) (machine, error) {
+		return machine{}, use(ctx, z.Worker, z.Cluster)
+	}, pools.WithHooks(pools.Hooks{PreReconcile: use, PostReconcile: use}))
+	require.NoError(t, r.Reconcile())
+	require.NoError(t, r.Reconcile())
+	assert.Equal(t, []int{1, 1, 1, 2, 2, 2}, seen)
+
+	loginErr = errors.New("401")
+	d, err := r.Factory.WorkerDelegate(t.Context(), r.Worker(), r.Cluster)
+	require.NoError(t, err)
+	assert.NoError(t, d.(delegate.ForceDeleteHook).ForceDeleteHook(t.Context()))
+	assert.Equal(t, 2, logins)
+	assert.ErrorIs(t, d.(delegate.PreReconcileHook).PreReconcileHook(t.Context()), loginErr)
+	loginErr = nil
+	assert.NoError(t, d.(delegate.PreReconcileHook).PreReconcileHook(t.Context()), "an error is not remembered")
+	assert.NoError(t, use(t.Context(), r.Worker(), nil), "a provider's unit test has no delegate")
+}

@@ -24,6 +24,7 @@ func FindImage[Config, Ref any](z *Zone[Config], offered []helper.Image[Ref]) (h
 	if err != nil {
 		return helper.Image[Ref]{}, fmt.Errorf("correct or remove status.providerStatus: %w", err)
 	}
+	offered, recorded = helper.DefaultArchitecture(offered, z.defaultArchitecture), helper.DefaultArchitecture(recorded, z.defaultArchitecture)
 	image, err := helper.FindImage(z.Pool, z.Cluster, offered, recorded)
 	if err != nil || z.images == nil { // a Zone that a provider's unit test has made has no log
 		return image, err

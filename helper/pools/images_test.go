@@ -91,3 +91,20 @@ func TestFindImageTakesAZoneOfAProvidersTest(t *testing.T) {
 	_, err = pools.FindImage(&zone{Pool: rig.Pool("cpu", 1, 1)}, []helper.Image[ami]{linux})
 	assert.NoError(t, err, "it needs no Worker")
 }
+
+func TestADefaultArchitectureHoldsInTheProfileAndTheStatus(t *testing.T) {
+	f := newFixture(t, rig.Pool("cpu", 1, 1, "a"), pools.WithDefaultArchitecture("amd64"))
+	f.offer(linux)
+	f.deploy()
+	assert.JSONEq(t, `{"machineImages":[{"name":"linux","version":"1.0.0","architecture":"amd64","ami":"ami-1"}]}`, string(f.Worker().Status.ProviderStatus.Raw))
+
+	f.EditPool(func(p *pool) { p.Architecture = new("arm64") })
+	assert.ErrorIs(t, f.Reconcile(), helper.ErrImageNotFound)
+	f.offer()
+	f.EditStatus(func(s *extensionsv1alpha1.WorkerStatus) {
+		s.ProviderStatus = raw(`{"machineImages":[{"name":"linux","version":"1.0.0","ami":"ami-1"}]}`)
+	})
+	assert.ErrorIs(t, f.Reconcile(), helper.ErrImageNotFound)
+	f.use()
+	assert.NoError(t, f.Reconcile(), "without the option, it fits any pool")
+}

@@ -7,7 +7,8 @@ import (
 )
 
 // Naming is a scheme for the names of deployments and classes. A class secret is
-// named like its class. A pool without zones is always named as by [OnePerPool].
+// named like its class. A pool without zones is named as by [OnePerPool], except
+// under [AlwaysZoneIndex].
 type Naming int
 
 // The schemes that Gardener's providers use. ID is the Shoot's technical ID.
@@ -22,7 +23,15 @@ const (
 	// OnePerPool gives ID-pool and ID-pool-hash, whatever zones the pool has, as
 	// on Azure without zones and on metal-stack.
 	OnePerPool
+	// AlwaysZoneIndex is [ZoneIndex], and also gives ID-pool-z1 to a pool without
+	// zones, as Gardener's provider-local does.
+	AlwaysZoneIndex
 )
+
+// numbersZones reports whether a name holds a zone's place in the pool.
+func (n Naming) numbersZones() bool {
+	return n == ZoneIndex || n == AlwaysZoneIndex
+}
 
 // zones returns the zones that get a deployment. "" stands for the whole pool.
 func (n Naming) zones(pool extensionsv1alpha1.WorkerPool) []string {
@@ -34,7 +43,7 @@ func (n Naming) zones(pool extensionsv1alpha1.WorkerPool) []string {
 
 func (n Naming) names(pool, zone string, index int32, hash string) (deployment, class string) {
 	switch {
-	case zone == "":
+	case zone == "" && n != AlwaysZoneIndex:
 		deployment = pool
 	case n == ZoneLast:
 		return pool + "-z" + zone, pool + "-" + hash + "-z" + zone

@@ -9,7 +9,11 @@ type settings struct {
 	naming          Naming
 	namespacePrefix bool
 	unsplit         bool
+	unsplitSurge    bool
 	exactSurge      bool
+	architecture    string
+	strictConfig    *metav1.TypeMeta
+	preview         Hook
 	provider        string
 	statusType      metav1.TypeMeta
 	hooks           Hooks
@@ -33,17 +37,37 @@ func WithUnsplitSize() Option {
 	return func(s *settings) { s.unsplit = true }
 }
 
+// WithUnsplitSurge gives every zone the pool's whole surge and unavailability,
+// and still a share of its minimum and maximum.
+func WithUnsplitSurge() Option {
+	return func(s *settings) { s.unsplitSurge = true }
+}
+
 // WithExactSurge keeps Gardener's shares of the surge even where a zone gets
 // neither surge nor unavailability, so that MCM drains a node there before it
-// has a new one. By default such a zone gets a surge of 1.
+// has a new one. By default such a zone gets a surge of 1, unless its pool is
+// updated in place.
 func WithExactSurge() Option {
 	return func(s *settings) { s.exactSurge = true }
 }
 
 // WithClassProvider sets the provider field of the MachineClasses, which an MCM
-// driver checks. The default is the Worker's spec.type.
+// driver checks. The default is the Worker's spec.type. The provider of a live
+// class is never changed: a Reconcile that would have to do so fails.
 func WithClassProvider(provider string) Option {
 	return func(s *settings) { s.provider = provider }
+}
+
+// WithStrictConfig decodes each pool's providerConfig with [helper.DecodeStrict],
+// so that a misspelt key, or another apiVersion or kind, is an error.
+func WithStrictConfig(apiVersion, kind string) Option {
+	return func(s *settings) { s.strictConfig = &metav1.TypeMeta{APIVersion: apiVersion, Kind: kind} }
+}
+
+// WithDefaultArchitecture has [FindImage] apply [helper.DefaultArchitecture] to
+// the offered and the recorded images.
+func WithDefaultArchitecture(architecture string) Option {
+	return func(s *settings) { s.architecture = architecture }
 }
 
 // WithStatusType sets the apiVersion and kind of status.providerStatus, for a
@@ -55,4 +79,15 @@ func WithStatusType(apiVersion, kind string) Option {
 // WithHooks adds the provider's hooks.
 func WithHooks(hooks Hooks) Option {
 	return func(s *settings) { s.hooks = hooks }
+}
+
+// WithPreview gives Plan a hook to run in place of [Hooks].PreReconcile. It may
+// read, and must write nothing: see [delegate.PreviewHook]. It gets a copy of the
+// Worker, in which it leaves what the real hook would store, for example with
+// [helper.PreviewProviderStatus].
+//
+// If a provider has PreReconcile and no preview, Plan reports no deployment as
+// unchanged.
+func WithPreview(preview Hook) Option {
+	return func(s *settings) { s.preview = preview }
 }

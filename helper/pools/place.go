@@ -44,14 +44,15 @@ func place[Config, Spec any](ctx context.Context, d *poolsDelegate, pool extensi
 	groups := make([]group, len(zones))
 	for i, name := range zones {
 		// Decoded for each zone, so that no call sees what another did to it.
-		config, err := helper.Decode[Config](pool.ProviderConfig)
+		config, err := decodeConfig[Config](pool, d.strictConfig)
 		if err != nil {
 			return nil, delegate.WithCodes(fmt.Errorf("correct its providerConfig: %w", err), gardencorev1beta1.ErrorConfigurationProblem)
 		}
 		z := &Zone[Config]{
 			Worker: d.worker, Cluster: d.cluster, Pool: *pool.DeepCopy(), Config: config, Name: name, Index: int32(i),
 			NodeLabels: map[string]string{}, NodeTemplate: d.nodeTemplate(pool, name),
-			ClassLabels: map[string]string{}, SecretData: map[string][]byte{}, images: d.images,
+			ClassLabels: map[string]string{}, SecretData: map[string][]byte{},
+			images: d.images, defaultArchitecture: d.architecture,
 		}
 		maps.Copy(z.NodeLabels, pool.Labels)
 		value, err := spec(ctx, z)
@@ -72,6 +73,13 @@ func place[Config, Spec any](ctx context.Context, d *poolsDelegate, pool extensi
 	return groups, nil
 }
 
+func decodeConfig[Config any](pool extensionsv1alpha1.WorkerPool, strict *metav1.TypeMeta) (Config, error) {
+	if strict == nil {
+		return helper.Decode[Config](pool.ProviderConfig)
+	}
+	return helper.DecodeStrict[Config](pool.ProviderConfig, strict.APIVersion, strict.Kind)
+}
+
 func groupOf[Config any](d *poolsDelegate, z *Zone[Config], zoneCount int32, providerSpec []byte) (_ group, err error) {
 	if z.Hash == "" {
 		if z.Hash, err = helper.WorkerPoolHash(z.Pool, d.cluster, z.HashInputs, z.InPlaceHashInputs); err != nil {
@@ -89,14 +97,14 @@ func groupOf[Config any](d *poolsDelegate, z *Zone[Config], zoneCount int32, pro
 	deployment.Name, deployment.ClassName = d.naming.names(prefix+"-"+z.Pool.Name, z.Name, z.Index, z.Hash)
 	deployment.SecretName, deployment.Labels = deployment.ClassName, z.NodeLabels
 
-	credentials := machines.Credentials(d.worker)
 	class := &machinev1alpha1.MachineClass{
-		ObjectMeta:           metav1.ObjectMeta{Name: deployment.ClassName, Namespace: d.worker.Namespace, Labels: z.ClassLabels},
-		Provider:             cmp.Or(d.provider, d.worker.Spec.Type),
-		ProviderSpec:         runtime.RawExtension{Raw: providerSpec},
-		NodeTemplate:         z.NodeTemplate.DeepCopy(),
-		SecretRef:            &corev1.SecretReference{Name: deployment.SecretName, Namespace: d.worker.Namespace},
-		CredentialsSecretRef: &corev1.SecretReference{Name: credentials.Name, Namespace: credentials.Namespace},
+		ObjectMeta:   metav1.ObjectMeta{Name: deployment.ClassName, Namespace: d.worker.Namespace, Labels: z.ClassLabels},
+		ProviderSpec: runtime.RawExtension{Raw: providerSpec},
+		NodeTemplate: z.NodeTemplate.DeepCopy(),
+		SecretRef:    &corev1.SecretReference{Name: deployment.SecretName, Namespace: d.worker.Namespace},
+	}
+	if credentials := machines.Credentials(d.worker); credentials.Name != "" {
+		class.CredentialsSecretRef = &corev1.SecretReference{Name: credentials.Name, Namespace: credentials.Namespace}
 	}
 	return group{pool: z.Pool, zone: z.Name, deployment: deployment, class: class, secretData: z.SecretData}, nil
 }
@@ -110,7 +118,7 @@ func (s settings) share(pool extensionsv1alpha1.WorkerPool, index, count int32) 
 		PoolName:                     pool.Name,
 		Minimum:                      helper.DistributeOverZones(index, pool.Minimum, count),
 		Maximum:                      helper.DistributeOverZones(index, pool.Maximum, count),
-		Strategy:                     helper.Strategy(pool, index, count),
+		Strategy:                     s.strategy(pool, index, count),
 		MachineConfiguration:         helper.MachineConfiguration(pool),
 		ClusterAutoscalerAnnotations: helper.AutoscalerAnnotations(pool),
 		Priority:                     pool.Priority,
@@ -120,13 +128,25 @@ func (s settings) share(pool extensionsv1alpha1.WorkerPool, index, count int32) 
 	if own := pool.MachineControllerManagerSettings; own != nil {
 		d.AutoPreserveFailedMachineMax = helper.DistributeOverZones(index, ptr.Deref(own.AutoPreserveFailedMachineMax, 0), count)
 	}
+	return d
+}
+
+func (s settings) strategy(pool extensionsv1alpha1.WorkerPool, index, count int32) machinev1alpha1.MachineDeploymentStrategy {
+	minimum := helper.DistributeOverZones(index, pool.Minimum, count)
+	if s.unsplitSurge {
+		index, count = 0, 1
+	}
+	strategy := helper.Strategy(pool, index, count)
+	if s.exactSurge || helper.UpdatesInPlace(pool) {
+		return strategy // in an update in place, a surge replaces a VM
+	}
 	// MCM rounds the unavailability down, and reads 0 and 0 as "drain first". That
 	// is not what a pool with a surge has asked for.
-	pace := machines.Pace(d.Strategy)
-	if !s.exactSurge && !none(&pool.MaxSurge, 100) && none(pace.MaxSurge, 100) && none(pace.MaxUnavailable, d.Minimum) {
+	pace := machines.Pace(strategy)
+	if !none(&pool.MaxSurge, 100) && none(pace.MaxSurge, 100) && none(pace.MaxUnavailable, minimum) {
 		*pace.MaxSurge = intstr.FromInt32(1)
 	}
-	return d
+	return strategy
 }
 
 func none(v *intstr.IntOrString, of int32) bool {

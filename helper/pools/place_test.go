@@ -34,6 +34,8 @@ func TestNames(t *testing.T) {
 		"zone last":    {pools.WithNaming(pools.ZoneLast), two, []string{"id-cpu-zb id-cpu-hash-zb", "id-cpu-z7 id-cpu-hash-z7"}},
 		"one per pool": {pools.WithNaming(pools.OnePerPool), two, []string{"id-cpu id-cpu-hash"}},
 		"no zones":     {pools.WithNaming(pools.ZoneLast), nil, []string{"id-cpu id-cpu-hash"}},
+		"always z1":    {pools.WithNaming(pools.AlwaysZoneIndex), nil, []string{"id-cpu-z1 id-cpu-z1-hash"}},
+		"always index": {pools.WithNaming(pools.AlwaysZoneIndex), two, []string{"id-cpu-z1 id-cpu-z1-hash", "id-cpu-z2 id-cpu-z2-hash"}},
 		"namespace":    {pools.WithNamespacePrefix(), two[:1], []string{"shoot--test--demo-cpu-z1 shoot--test--demo-cpu-z1-hash"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -57,10 +59,11 @@ func TestSizes(t *testing.T) {
 	p.MaxSurge, p.MaxUnavailable = intstr.FromInt32(3), intstr.FromInt32(1)
 	assert.Equal(t, []string{"2..4 +2 -1", "1..3 +1 -0"}, column(newFixture(t, p).generate(), sizes))
 	assert.Equal(t, []string{"3..7 +3 -1", "3..7 +3 -1"}, column(newFixture(t, p, pools.WithUnsplitSize()).generate(), sizes))
+	assert.Equal(t, []string{"2..4 +3 -1", "1..3 +3 -1"}, column(newFixture(t, p, pools.WithUnsplitSurge()).generate(), sizes))
 	assert.Equal(t, []string{"3..7 +3 -1"}, column(newFixture(t, p, pools.WithNaming(pools.OnePerPool)).generate(), sizes))
 }
 
-func TestB9NoZoneDrainsBeforeItHasANewNode(t *testing.T) {
+func TestNoZoneDrainsBeforeItHasANewNode(t *testing.T) {
 	shares := func(surge, unavailable string, opts ...pools.Option) []string {
 		p := rig.Pool("cpu", 3, 6, "a", "b", "c")
 		p.MaxSurge, p.MaxUnavailable = intstr.Parse(surge), intstr.Parse(unavailable)
@@ -71,6 +74,34 @@ func TestB9NoZoneDrainsBeforeItHasANewNode(t *testing.T) {
 	assert.Equal(t, []string{"1..2 +1 -1", "1..2 +0 -1", "1..2 +1 -0"}, shares("1", "2"), "a zone that may drain needs no surge")
 	assert.Equal(t, []string{"1..2 +1 -10%", "1..2 +1 -10%", "1..2 +1 -10%"}, shares("1", "10%"), "MCM rounds this down to 0")
 	assert.Equal(t, []string{"1..2 +0 -1", "1..2 +0 -0", "1..2 +0 -0"}, shares("0", "1"), "the pool wants no surge")
+}
+
+func TestAnInPlacePoolGetsNoExtraSurge(t *testing.T) {
+	for _, strategy := range []gardencorev1beta1.MachineUpdateStrategy{gardencorev1beta1.AutoInPlaceUpdate, gardencorev1beta1.ManualInPlaceUpdate} {
+		p := rig.Pool("cpu", 3, 6, "a", "b", "c")
+		p.MaxSurge, p.MaxUnavailable, p.UpdateStrategy = intstr.FromInt32(1), intstr.FromInt32(0), &strategy
+		f := newFixture(t, p)
+		assert.Equal(t, []string{"1..2 +1 -0", "1..2 +0 -0", "1..2 +0 -0"}, column(f.generate(), sizes), strategy)
+		assert.NoError(t, f.Reconcile(), strategy)
+	}
+}
+
+func TestAnEmptyHashInputCountsAsInGardener(t *testing.T) {
+	f := newFixture(t, rig.Pool("cpu", 1, 1, "a"))
+	without := f.generate()[0].ClassName
+	f.each(func(z *zone) { z.HashInputs = []string{""} })
+	assert.Equal(t, f.Key.Namespace+"-cpu-z1-"+f.hash([]string{""}, nil), f.generate()[0].ClassName)
+	assert.NotEqual(t, without, f.generate()[0].ClassName)
+}
+
+func TestAStrictConfigRefusesWhatTheDefaultIgnores(t *testing.T) {
+	f := newFixture(t, rig.Pool("cpu", 1, 1, "a"), pools.WithStrictConfig("cloud.example/v1", "WorkerConfig"))
+	f.EditPool(func(p *pool) { p.ProviderConfig = raw(`{"tgas":{}}`) })
+	err := f.Reconcile()
+	assert.ErrorContains(t, err, `unknown field "tgas"`)
+	assert.Contains(t, delegate.Codes(err), gardencorev1beta1.ErrorConfigurationProblem)
+	f.use()
+	assert.NoError(t, f.Reconcile())
 }
 
 func TestHashInputsCountForTheirZoneAndStrategy(t *testing.T) {
@@ -100,7 +131,7 @@ func TestAPinnedHashHoldsForItsZoneAlone(t *testing.T) {
 	assert.NotEqual(t, before[1].ClassName, after[1].ClassName)
 }
 
-func TestB7SettingsArriveAndRollNothing(t *testing.T) {
+func TestSettingsArriveAndRollNothing(t *testing.T) {
 	f := newFixture(t, rig.Pool("cpu", 2, 2, "a", "b"))
 	f.each(func(z *zone) { z.NodeLabels["zone-"+z.Name] = "yes" })
 	before := f.generate()
@@ -126,7 +157,7 @@ func TestB7SettingsArriveAndRollNothing(t *testing.T) {
 	}
 }
 
-func TestB18APoolNeedsNoZonesVolumeOrNodeTemplate(t *testing.T) {
+func TestAPoolNeedsNoZonesVolumeOrNodeTemplate(t *testing.T) {
 	f := newFixture(t, rig.Pool("cpu", 1, 1))
 	f.EditPool(func(p *pool) { p.Volume, p.NodeTemplate, p.Architecture = nil, nil, nil })
 	require.NoError(t, f.Reconcile())

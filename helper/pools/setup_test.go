@@ -37,11 +37,16 @@ type fixture struct {
 
 func newFixture(t *testing.T, p pool, opts ...pools.Option) *fixture {
 	f := &fixture{Rig: rig.New(t, p), adjust: func(*zone) error { return nil }}
+	f.use(opts...)
+	return f
+}
+
+// use replaces the provider by one with these options.
+func (f *fixture) use(opts ...pools.Option) {
 	f.Factory = pools.NewFactory(f.SDK(), func(_ context.Context, z *zone) (machine, error) {
 		err := f.adjust(z)
 		return machine{Zone: z.Name, Tags: z.Config.Tags}, err
 	}, opts...)
-	return f
 }
 
 func (f *fixture) each(adjust func(*zone)) {

@@ -23,7 +23,7 @@ func (d *poolsDelegate) movedZones(ctx context.Context, classes []*machinev1alph
 	moved := map[string]error{}
 	for _, g := range d.groups {
 		i := slices.IndexFunc(classes, g.hadOtherZoneIn)
-		if d.naming != ZoneIndex || i < 0 {
+		if !d.naming.numbersZones() || i < 0 {
 			continue
 		}
 		live, err := machines.Read(ctx, d.client, d.worker.Namespace, machines.Machines, client.MatchingLabels{machines.NameLabel: g.deployment.Name})
