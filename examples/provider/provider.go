@@ -70,12 +70,24 @@ func AddToManager(mgr manager.Manager, opts ...controller.Option) error {
 
 // NewFactory returns the factory of the provider's delegates.
 func NewFactory(c client.Client) delegate.Factory {
-	// A real provider would ask its cloud. Restore runs this hook too, because
-	// providerStatus does not survive a move.
-	findNetwork := func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-		return helper.MergeProviderStatus(ctx, c, worker, status{Network: "net-" + helper.TechnicalID(worker, cluster)})
+	// Restore runs this hook too, because providerStatus does not survive a move.
+	record := func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+		return helper.MergeProviderStatus(ctx, c, worker, findNetwork(worker, cluster))
 	}
-	return pools.NewFactory(c, spec, pools.WithHooks(pools.Hooks{PreReconcile: findNetwork}))
+	// Plan runs this one in its place.
+	preview := func(_ context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+		return helper.PreviewProviderStatus(worker, findNetwork(worker, cluster))
+	}
+	return pools.NewFactory(c, spec,
+		pools.WithStrictConfig("sim.example/v1", "WorkerConfig"),
+		pools.WithHooks(pools.Hooks{PreReconcile: record}),
+		pools.WithPreview(preview),
+	)
+}
+
+// findNetwork names the Shoot's network. A real provider would ask its cloud.
+func findNetwork(worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) status {
+	return status{Network: "net-" + helper.TechnicalID(worker, cluster)}
 }
 
 // spec says what a machine of one pool looks like in one zone.
@@ -95,7 +107,8 @@ func spec(_ context.Context, z *pools.Zone[Config]) (Spec, error) {
 		}
 	}
 	// What a running VM cannot take on must replace it. Without a gardenlet,
-	// nothing changes the node-agent secret's name for the first four.
+	// nothing changes the node-agent secret's name for the first four. Even an
+	// empty entry changes the hash, so append a new one only where a pool sets it.
 	z.HashInputs = []string{image.Name, image.Version, z.Pool.MachineType, strconv.Itoa(disk), strconv.FormatBool(z.Config.Spot)}
 	if z.Name != "" {
 		z.NodeLabels["topology.sim.example/zone"] = z.Name

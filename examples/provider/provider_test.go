@@ -49,3 +49,13 @@ func TestACloudErrorGetsItsCode(t *testing.T) {
 	err = component.New(seed.Client(), component.Values{Namespace: worker.Namespace, Name: worker.Name}, component.WithErrorTolerance(0)).Wait(ctx)
 	assert.Equal(t, []gardencorev1beta1.ErrorCode{gardencorev1beta1.ErrorInfraQuotaExceeded}, delegate.Codes(err))
 }
+
+func TestAnotherProvidersConfigIsRefused(t *testing.T) {
+	pool := actuatortest.NewPool("web", 1, 1, "a")
+	pool.ProviderConfig = &runtime.RawExtension{Raw: []byte(`{"apiVersion":"other.example/v1","spot":true}`)}
+	worker := actuatortest.NewWorker(provider.Type, pool)
+	d, err := provider.NewFactory(actuatortest.NewSeed().Client()).WorkerDelegate(t.Context(), worker, actuatortest.NewCluster(worker))
+	require.NoError(t, err)
+	_, err = d.GenerateMachineDeployments(t.Context())
+	assert.ErrorContains(t, err, `the apiVersion must be "sim.example/v1"`)
+}

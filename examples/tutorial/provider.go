@@ -15,6 +15,7 @@ import (
 // poolConfig is a pool's providerConfig.
 type poolConfig struct {
 	DiskType string            `json:"diskType"`
+	Rack     string            `json:"rack"`
 	Tags     map[string]string `json:"tags"`
 }
 
@@ -44,12 +45,13 @@ type machineSpec struct {
 	Image    string            `json:"image"`
 	DiskGiB  int               `json:"diskGiB,omitempty"`
 	DiskType string            `json:"diskType,omitempty"`
+	Rack     string            `json:"rack,omitempty"`
 	Tags     map[string]string `json:"tags,omitempty"`
 }
 
 // NewFactory returns the factory of the provider's delegates.
 func NewFactory(c client.Client) delegate.Factory {
-	return pools.NewFactory(c, machine)
+	return pools.NewFactory(c, machine, pools.WithStrictConfig("acme.example/v1", "WorkerConfig"))
 }
 
 // machine says what a machine of one pool looks like in one zone.
@@ -67,7 +69,7 @@ func machine(_ context.Context, z *pools.Zone[poolConfig]) (*machineSpec, error)
 	}
 	spec := &machineSpec{
 		Zone: z.Name, Network: infrastructure.Network, Type: z.Pool.MachineType,
-		Image: image.Ref.ID, DiskType: z.Config.DiskType, Tags: z.Config.Tags,
+		Image: image.Ref.ID, DiskType: z.Config.DiskType, Rack: z.Config.Rack, Tags: z.Config.Tags,
 	}
 	if z.Pool.Volume != nil {
 		if spec.DiskGiB, err = helper.DiskSize(z.Pool.Volume.Size); err != nil {
@@ -75,6 +77,10 @@ func machine(_ context.Context, z *pools.Zone[poolConfig]) (*machineSpec, error)
 		}
 	}
 	z.HashInputs = []string{z.Config.DiskType} // a change replaces the VMs
+	// This input came in a later release. Pools that do not set it keep their hash.
+	if z.Config.Rack != "" {
+		z.HashInputs = append(z.HashInputs, "rack="+z.Config.Rack)
+	}
 	return spec, nil
 }
 
