@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -22,8 +21,9 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/shoot"
 )
+
+const defaultNamespace = "shoot--test--demo"
 
 // NewPool returns a rolling pool with all that gardenlet would fill in. Change
 // its fields to taste.
@@ -48,60 +48,28 @@ func NewPool(name string, minimum, maximum int32, zones ...string) extensionsv1a
 }
 
 // NewWorker returns a Worker named "worker" in the namespace "shoot--test--demo".
-// Its credentials follow it if you change the namespace.
+// If you change the namespace, [Install] and [Surroundings] change that of its
+// spec.secretRef too.
 func NewWorker(workerType string, all ...extensionsv1alpha1.WorkerPool) *extensionsv1alpha1.Worker {
 	return &extensionsv1alpha1.Worker{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shoot--test--demo", Name: "worker"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: defaultNamespace, Name: "worker"},
 		Spec: extensionsv1alpha1.WorkerSpec{
 			DefaultSpec: extensionsv1alpha1.DefaultSpec{Type: workerType},
 			Region:      "region-1",
-			SecretRef:   corev1.SecretReference{Name: v1beta1constants.SecretNameCloudProvider},
+			SecretRef:   corev1.SecretReference{Namespace: defaultNamespace, Name: v1beta1constants.SecretNameCloudProvider},
 			Pools:       all,
 		},
 	}
 }
 
-// NewCluster returns a Cluster that fits the Worker: a Shoot whose technical ID is
-// the Worker's namespace, and a CloudProfile with its pools' images and machine
-// types. It names no Gardener version, so the extension owns the machine state.
-func NewCluster(worker *extensionsv1alpha1.Worker) *delegate.Cluster {
-	cluster := &delegate.Cluster{
-		ObjectMeta:   metav1.ObjectMeta{Name: worker.Namespace},
-		CloudProfile: &gardencorev1beta1.CloudProfile{Spec: gardencorev1beta1.CloudProfileSpec{Type: worker.Spec.Type}},
-		Seed:         &gardencorev1beta1.Seed{ObjectMeta: metav1.ObjectMeta{Name: "seed"}},
-		Shoot: &gardencorev1beta1.Shoot{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "garden-test", Name: worker.Name},
-			Spec:       gardencorev1beta1.ShootSpec{Region: worker.Spec.Region, Kubernetes: gardencorev1beta1.Kubernetes{Version: "1.34.0"}},
-			Status:     gardencorev1beta1.ShootStatus{TechnicalID: worker.Namespace},
-		},
-	}
-	profile := &cluster.CloudProfile.Spec
-	for _, pool := range worker.Spec.Pools {
-		offerImage(profile, pool.MachineImage)
-		if pool.NodeTemplate != nil && shoot.Capacity(profile.MachineTypes, pool.MachineType) == nil {
-			capacity := pool.NodeTemplate.Capacity
-			profile.MachineTypes = append(profile.MachineTypes,
-				gardencorev1beta1.MachineType{Name: pool.MachineType, CPU: *capacity.Cpu(), GPU: capacity["gpu"], Memory: *capacity.Memory()})
-		}
-	}
-	return cluster
-}
-
-func offerImage(profile *gardencorev1beta1.CloudProfileSpec, image extensionsv1alpha1.MachineImage) {
-	i := slices.IndexFunc(profile.MachineImages, func(known gardencorev1beta1.MachineImage) bool { return known.Name == image.Name })
-	if i < 0 {
-		i, profile.MachineImages = len(profile.MachineImages), append(profile.MachineImages, gardencorev1beta1.MachineImage{Name: image.Name})
-	}
-	versions := &profile.MachineImages[i].Versions
-	if !slices.ContainsFunc(*versions, func(known gardencorev1beta1.MachineImageVersion) bool { return known.Version == image.Version }) {
-		*versions = append(*versions, gardencorev1beta1.MachineImageVersion{ExpirableVersion: gardencorev1beta1.ExpirableVersion{Version: image.Version}})
-	}
-}
-
 // Surroundings returns what a landscape provides around a Worker, for a test to
 // create: the Cluster object, unless cluster is nil, and stand-ins for the
-// credentials secret and the user-data secrets.
+// credentials secret and the user-data secrets. If a Worker of [NewWorker] has
+// been given another namespace, it sets that in the Worker's spec.secretRef.
 func Surroundings(worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) ([]client.Object, error) {
+	if worker.Spec.SecretRef.Namespace == defaultNamespace && worker.Namespace != defaultNamespace {
+		worker.Spec.SecretRef.Namespace = worker.Namespace
+	}
 	var objects []client.Object
 	if cluster != nil {
 		object, err := clusterObject(worker.Namespace, cluster)

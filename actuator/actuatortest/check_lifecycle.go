@@ -3,10 +3,8 @@ package actuatortest
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -14,10 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/prose"
-	"github.com/workerkit/workerkit/internal/workers"
 )
 
 func (s *suite) checkHibernation(ctx context.Context) error {
@@ -73,7 +69,7 @@ func (s *suite) checkPoolRemoval(ctx context.Context) error {
 	case err != nil || errObjects != nil:
 		return cmp.Or(err, errObjects)
 	case !slices.Equal(vms, t.cloud.VMs()):
-		return finding("name and hash each pool by itself, not by its place in the list", "adding and removing a pool replaced the VMs of another")
+		return finding(rollsNodes("name and hash each pool by itself, not by its place in the list"), "adding and removing a pool replaced the VMs of another")
 	case before.Summary() != after.Summary() || !slices.Equal(secrets, secretsAfter):
 		return finding("create only the classes and secrets that the deployments name, and label the secrets gardener.cloud/purpose=machineclass",
 			"a removed pool left objects behind: there are %s, and the secrets %s", after.Summary(), prose.List(secretsAfter))
@@ -86,88 +82,4 @@ func (t *trial) secretNames(ctx context.Context) ([]string, error) {
 	var secrets corev1.SecretList
 	err := t.client.List(ctx, &secrets, client.InNamespace(t.worker.Namespace))
 	return kube.Names(kube.Pointers(secrets.Items)), err
-}
-
-func (s *suite) checkDelete(ctx context.Context) error {
-	t, err := s.running(ctx)
-	if err != nil {
-		return err
-	}
-	const remedy = "let DeployMachineClasses work without an earlier GenerateMachineDeployments, and the delete hooks when they are repeated"
-	for _, attempt := range []string{"Delete", "a repeated Delete"} {
-		if err := t.run(ctx, t.client, (*actuator.Actuator).Delete); err != nil {
-			return finding(remedy, "%s failed: %w", attempt, err)
-		}
-		left, err := t.objects(ctx)
-		if err != nil {
-			return err
-		}
-		if vms := t.cloud.VMs(); len(vms) > 0 || left.Summary() != "" {
-			return finding("create no machine object in a delete hook", "%s left %d VMs and these objects: %s", attempt, len(vms), left.Summary())
-		}
-	}
-	return nil
-}
-
-func (s *suite) checkMove(ctx context.Context) error {
-	from, err := s.running(ctx)
-	if err != nil {
-		return err
-	}
-	before := from.cloud.Ledger()
-	const remedy = "rebuild in PreRestoreHook whatever names and hashes take from providerStatus, which does not survive a move, and let every method be repeated"
-	if err := from.runCut(ctx, (*actuator.Actuator).Migrate); err != nil {
-		return finding("let the migrate hooks be repeated, and keep them away from the machine objects", "Migrate failed: %w", err)
-	}
-	to, err := s.place(ctx, from.worker, from.cloud)
-	if err != nil {
-		return err
-	}
-	if err := workers.UpdateStatus(ctx, to.client, to.worker, func(live *extensionsv1alpha1.Worker) error {
-		live.Status.State = from.worker.Status.State
-		return nil
-	}); err != nil {
-		return err
-	}
-	if err := to.runCut(ctx, (*actuator.Actuator).Restore); err != nil {
-		return finding(remedy, "Restore failed: %w", err)
-	}
-	if since := from.cloud.Ledger().Since(before); len(since.Created)+len(since.Deleted) > 0 {
-		return finding(remedy, "the move created %s and deleted %d", prose.Count(len(since.Created), "VM"), len(since.Deleted))
-	}
-	return nil
-}
-
-var errCut = errors.New("the conformance suite has cut the connection")
-
-// runCut repeats an operation until it succeeds. Each attempt dies right after the
-// first write that no earlier attempt has made, and never hears its answer.
-func (t *trial) runCut(ctx context.Context, op operation) error {
-	const maxAttempts = 2000
-	survived := map[intercept.Call]int{}
-	for range maxAttempts {
-		var (
-			mu   sync.Mutex
-			made = map[intercept.Call]int{}
-			dead bool
-		)
-		c := intercept.Client(t.client, func(_ context.Context, call intercept.Call, do func() error) error {
-			mu.Lock()
-			defer mu.Unlock()
-			if dead {
-				return errCut
-			}
-			err := do()
-			if made[call]++; call.Writes() && made[call] > survived[call] {
-				survived[call], dead = made[call], true
-				return errCut
-			}
-			return err
-		})
-		err := cmp.Or(workers.Refresh(ctx, t.client, t.worker), t.run(ctx, c, op))
-		if !dead {
-			return err
-		}
-	}
-	return fmt.Errorf("after %d attempts, each still writes something new", maxAttempts)
 }

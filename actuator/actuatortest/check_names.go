@@ -45,7 +45,7 @@ func (s *suite) checkNames(ctx context.Context) error {
 			return err
 		}
 		if namesOf(again) != namesOf(first) {
-			return finding("derive names and hashes from the Worker and the Cluster alone: no time, no chance, no order of a map",
+			return finding(rollsNodes("derive names and hashes from the Worker and the Cluster alone: no time, no chance, no order of a map"),
 				"the same input gave\n%sand then\n%s", namesOf(first), namesOf(again))
 		}
 	}
@@ -75,78 +75,93 @@ func (s *suite) checkGolden(ctx context.Context) error {
 	return nil
 }
 
-func (s *suite) checkRolls(ctx context.Context) error {
-	before, err := s.generate(ctx)
-	if err != nil {
-		return err
-	}
-	classes := map[string]string{}
-	for _, d := range before {
-		classes[d.Name] = d.ClassName
-	}
-	agent := poolChange{"the node-agent secret name, by which Gardener asks for a roll,", func(p *extensionsv1alpha1.WorkerPool) {
-		p.NodeAgentSecretName = new(ptr.Deref(p.NodeAgentSecretName, "") + "-next")
-	}}
-	var findings []error
-	for _, change := range append([]workerChange{agent.inFirstPool()}, s.rolls...) {
-		after, touched, err := s.generateAfter(ctx, change)
-		if err == nil && len(touched) == 0 && namesOf(after) == namesOf(before) {
-			err = finding("put this value among the hash's inputs", "changing %s does not roll any deployment", change.name)
-		}
-		findings = append(findings, err)
-		for _, d := range after {
-			switch old, changed := classes[d.Name], touched.Has(d.PoolName); {
-			case old == "":
-				err = finding("keep the hash out of the deployment's name", "changing %s renames a deployment to %s, which replaces it without regard to surge", change.name, d.Name)
-			case changed && old == d.ClassName:
-				err = finding("put the pool's hash into the class name, and this value among the hash's inputs", "changing %s does not roll %s", change.name, d.Name)
-			case !changed && len(touched) > 0 && old != d.ClassName:
-				err = finding("hash each pool by itself", "changing %s in one pool rolls %s of another", change.name, d.Name)
-			default:
-				continue
-			}
-			findings = append(findings, err)
-			break
-		}
-	}
-	return errors.Join(findings...)
+func (s *suite) rollCases() []checkCase {
+	agent := poolChange{"nodeAgentSecretName", askForRoll}
+	return casesOf(append([]workerChange{agent.inFirstPool()}, s.rolls...), s.checkRoll)
 }
 
-func (s *suite) checkNoRolls(ctx context.Context) error {
-	before, err := s.generate(ctx)
+// askForRoll does what gardenlet does for a new image, machine type or volume.
+func askForRoll(p *extensionsv1alpha1.WorkerPool) {
+	p.NodeAgentSecretName = new(ptr.Deref(p.NodeAgentSecretName, "") + "-next")
+}
+
+func casesOf(changes []workerChange, check func(context.Context, workerChange) error) (all []checkCase) {
+	for _, change := range changes {
+		all = append(all, checkCase{change.name, func(ctx context.Context) error { return check(ctx, change) }})
+	}
+	return all
+}
+
+func (s *suite) checkRoll(ctx context.Context, change workerChange) error {
+	c, err := s.compare(ctx, change)
 	if err != nil {
 		return err
 	}
+	if len(c.touched) == 0 && namesOf(c.after) == namesOf(c.before) {
+		return finding(rollsNodes("put this value among the hash's inputs"), "changing %s does not roll any deployment", change.name)
+	}
+	classes := map[string]string{}
+	for _, d := range c.before {
+		classes[d.Name] = d.ClassName
+	}
+	for _, d := range c.after {
+		switch old, changed := classes[d.Name], c.touched.Has(d.PoolName); {
+		case old == "":
+			return finding(rollsNodes("keep the hash out of the deployment's name"),
+				"changing %s renames a deployment to %s, which replaces it without regard to surge", change.name, d.Name)
+		case changed && old == d.ClassName:
+			return finding(rollsNodes("put the pool's hash into the class name, and this value among the hash's inputs"), "changing %s does not roll %s", change.name, d.Name)
+		case !changed && len(c.touched) > 0 && old != d.ClassName:
+			return finding(rollsNodes("hash each pool by itself"), "changing %s in one pool rolls %s of another", change.name, d.Name)
+		}
+	}
+	return nil
+}
+
+func (s *suite) noRollCases() []checkCase {
 	changes := []workerChange{
-		poolChange{"the minimum and maximum", func(p *extensionsv1alpha1.WorkerPool) { p.Minimum, p.Maximum = p.Minimum+1, p.Maximum+5 }}.inFirstPool(),
+		poolChange{"minimum and maximum", func(p *extensionsv1alpha1.WorkerPool) { p.Minimum, p.Maximum = p.Minimum+1, p.Maximum+5 }}.inFirstPool(),
 	}
 	for _, setting := range settings {
 		if !setting.rolls {
 			changes = append(changes, setting.inFirstPool())
 		}
 	}
-	var findings []error
-	compare := func(name, remedy string, after delegate.MachineDeployments, err error) {
-		if err == nil && namesOf(after) != namesOf(before) {
-			err = finding(remedy, "changing %s rolls nodes: the names\n%sbecome\n%s", name, namesOf(before), namesOf(after))
-		}
-		findings = append(findings, err)
+	return append(casesOf(append(changes, s.noRolls...), s.checkNoRoll), checkCase{"providerConfig key order", s.checkKeyOrder})
+}
+
+func (s *suite) checkNoRoll(ctx context.Context, change workerChange) error {
+	c, err := s.compare(ctx, change)
+	if err != nil {
+		return err
 	}
-	for _, change := range append(changes, s.noRolls...) {
-		after, _, err := s.generateAfter(ctx, change)
-		compare(change.name, "leave this value out of the hash's inputs", after, err)
+	return requireSameNames(c.before, c.after, change.name, "leave this value out of the hash's inputs")
+}
+
+func (s *suite) checkKeyOrder(ctx context.Context) error {
+	config := s.sample.Spec.Pools[0].ProviderConfig
+	if config == nil || len(config.Raw) == 0 {
+		return nil
 	}
-	if config := s.sample.Spec.Pools[0].ProviderConfig; config != nil && len(config.Raw) > 0 {
-		t, err := s.newTrial(ctx)
-		if err != nil {
-			return err
-		}
-		// Not stored, because a write would normalize the JSON again.
-		t.worker.Spec.Pools[0].ProviderConfig.Raw = respell(config.Raw)
-		after, err := t.generate(ctx)
-		compare("only the key order and spacing of providerConfig", "hash the decoded values, or use helper.HashJSON", after, err)
+	t, err := s.newTrial(ctx)
+	if err != nil {
+		return err
 	}
-	return errors.Join(findings...)
+	// Not stored, because a write would normalize the JSON again.
+	t.worker.Spec.Pools[0].ProviderConfig.Raw = respell(config.Raw)
+	after, errAfter := t.generate(ctx)
+	before, err := s.generate(ctx)
+	if err := cmp.Or(err, errAfter); err != nil {
+		return err
+	}
+	return requireSameNames(before, after, "only the key order and spacing of providerConfig", "in a new provider, hash the decoded values, or use helper.HashJSON")
+}
+
+func requireSameNames(before, after delegate.MachineDeployments, change, remedy string) error {
+	if namesOf(after) == namesOf(before) {
+		return nil
+	}
+	return finding(rollsNodes(remedy), "changing %s rolls nodes: the names\n%sbecome\n%s", change, namesOf(before), namesOf(after))
 }
 
 // respell returns a JSON object with its keys in descending order, and spaced out.

@@ -6,14 +6,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 
-	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,7 +20,6 @@ import (
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/workers"
 )
 
 func (s *suite) checkInputs(ctx context.Context) error {
@@ -180,52 +174,4 @@ func (s *suite) checkIdempotence(ctx context.Context) error {
 		return finding("write the same objects for the same input, and patch them in place of replacing them", "a second Reconcile changed this:\n%s", diff.Diff(before, after))
 	}
 	return nil
-}
-
-func (s *suite) checkOptionalFields(ctx context.Context) error {
-	pool := func(drop func(*extensionsv1alpha1.WorkerPool)) func(*trial) {
-		return func(t *trial) { drop(&t.worker.Spec.Pools[0]) }
-	}
-	drops := map[string]func(*trial){
-		"the Cluster":                func(t *trial) { t.cluster = nil },
-		"the Cluster's Shoot":        func(t *trial) { t.cluster.Shoot = nil },
-		"the Cluster's Seed":         func(t *trial) { t.cluster.Seed = nil },
-		"the Cluster's CloudProfile": func(t *trial) { t.cluster.CloudProfile = nil },
-		"the CloudProfile's providerConfig": func(t *trial) {
-			cmp.Or(t.cluster.CloudProfile, &gardencorev1beta1.CloudProfile{}).Spec.ProviderConfig = nil
-		},
-		"infrastructureProviderStatus": func(t *trial) { t.worker.Spec.InfrastructureProviderStatus = nil },
-		"the volume's optional fields": pool(func(p *extensionsv1alpha1.WorkerPool) {
-			p.Volume = &extensionsv1alpha1.Volume{Size: "20Gi"}
-			p.DataVolumes = []extensionsv1alpha1.DataVolume{{Name: "data", Size: "20Gi"}}
-		}),
-	}
-	// By reflection, so that a field that Gardener adds is dropped too.
-	for field := range reflect.TypeFor[extensionsv1alpha1.WorkerPool]().Fields() {
-		if kind := field.Type.Kind(); kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
-			drops["the pool's "+field.Name] = pool(func(p *extensionsv1alpha1.WorkerPool) { reflect.ValueOf(p).Elem().FieldByIndex(field.Index).SetZero() })
-		}
-	}
-	var findings []error
-	for _, name := range slices.Sorted(maps.Keys(drops)) {
-		t, err := s.newTrial(ctx)
-		if err != nil {
-			return err
-		}
-		if drops[name](t); t.store(ctx) != nil {
-			return fmt.Errorf("the sample cannot be stored without %s", name)
-		}
-		if err := recovering(func() error { _, err := t.deployClasses(ctx); return err }); errors.Is(err, errPanic) {
-			findings = append(findings, finding("check for nil, and use a default or return an error that names the field", "without %s, %w", name, err))
-		}
-	}
-	return errors.Join(findings...)
-}
-
-// store writes the spec that a check has changed.
-func (t *trial) store(ctx context.Context) error {
-	return workers.Update(ctx, t.client, t.worker, func(live *extensionsv1alpha1.Worker) error {
-		t.worker.Spec.DeepCopyInto(&live.Spec)
-		return nil
-	})
 }

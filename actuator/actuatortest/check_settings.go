@@ -3,7 +3,6 @@ package actuatortest
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -104,7 +103,7 @@ func deploymentSetting(name, remedy string, apply func(*extensionsv1alpha1.Worke
 }
 
 func strategySetting(strategy gardencorev1beta1.MachineUpdateStrategy, inPlace, manual bool) setting {
-	s := deploymentSetting("updateStrategy "+string(strategy), "set Strategy with helper.Strategy",
+	s := deploymentSetting("updateStrategy "+string(strategy), rollsNodes("set Strategy with helper.Strategy"),
 		func(p *extensionsv1alpha1.WorkerPool) {
 			p.UpdateStrategy, p.KubernetesVersion = &strategy, cmp.Or(p.KubernetesVersion, NewPool("", 0, 0).KubernetesVersion)
 		},
@@ -115,26 +114,29 @@ func strategySetting(strategy gardencorev1beta1.MachineUpdateStrategy, inPlace, 
 	return s
 }
 
-func (s *suite) checkSettings(ctx context.Context) error {
-	var findings []error
+func (s *suite) settingCases() (all []checkCase) {
 	for _, setting := range settings {
-		t, err := s.running(ctx, setting.apply)
-		if err != nil {
-			return fmt.Errorf("with the pool's %s set: %w", setting.name, err)
-		}
-		wanted, generateErr := t.generate(ctx)
-		live, err := t.objects(ctx)
-		if err := cmp.Or(generateErr, err); err != nil {
-			return err
-		}
-		for _, d := range s.ofFirstPool(wanted) {
-			if !setting.arrived(d, kube.ByName(live.Classes)[d.ClassName]) {
-				findings = append(findings, finding(setting.remedy, "deployment %s does not get the pool's %s", d.Name, setting.name))
-				break
-			}
+		all = append(all, checkCase{setting.name, func(ctx context.Context) error { return s.checkSetting(ctx, setting) }})
+	}
+	return all
+}
+
+func (s *suite) checkSetting(ctx context.Context, setting setting) error {
+	t, err := s.running(ctx, setting.apply)
+	if err != nil {
+		return fmt.Errorf("with the pool's %s set: %w", setting.name, err)
+	}
+	wanted, generateErr := t.generate(ctx)
+	live, err := t.objects(ctx)
+	if err := cmp.Or(generateErr, err); err != nil {
+		return err
+	}
+	for _, d := range s.ofFirstPool(wanted) {
+		if !setting.arrived(d, kube.ByName(live.Classes)[d.ClassName]) {
+			return finding(setting.remedy, "deployment %s does not get the pool's %s", d.Name, setting.name)
 		}
 	}
-	return errors.Join(findings...)
+	return nil
 }
 
 func (s *suite) checkShares(ctx context.Context) error {
@@ -148,7 +150,7 @@ func (s *suite) checkShares(ctx context.Context) error {
 			sum[0], sum[1] = sum[0]+d.Minimum, sum[1]+d.Maximum
 		}
 		if sum != size {
-			return finding("share both out with helper.DistributeOverZones, or skip this check if each zone is meant to get them whole",
+			return finding("share both out with helper.DistributeOverZones, which resizes existing pools, or skip this check if each zone is meant to get them whole",
 				"a pool with minimum %d and maximum %d gets deployments that add up to %d and %d", size[0], size[1], sum[0], sum[1])
 		}
 	}

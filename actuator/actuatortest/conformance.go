@@ -30,6 +30,12 @@ const (
 	CheckInputs Check = "inputs"
 	// CheckClasses wants a usable class and a labelled secret for each deployment.
 	CheckClasses Check = "classes"
+	// CheckProviderSpec wants the pool's zone, machine type, image, volume and
+	// architecture in each class, and the class to pass [WithClassValidation].
+	CheckProviderSpec Check = "provider-spec"
+	// CheckImages wants an image in use to keep working when the CloudProfile
+	// drops it, also with the status.providerStatus of the sample, if it has one.
+	CheckImages Check = "images"
 	// CheckShares wants the zones' sizes to add up to the pool's.
 	CheckShares Check = "shares"
 	// CheckSettings wants each setting of a pool to reach its deployments.
@@ -42,42 +48,48 @@ const (
 	CheckUserData Check = "user-data"
 	// CheckIdempotence wants a second Reconcile to change nothing.
 	CheckIdempotence Check = "idempotence"
-	// CheckOptionalFields wants no panic when one is missing. An error is fine.
+	// CheckOptionalFields wants no panic when one is missing, be it a key of the
+	// pool's providerConfig. An error is fine.
 	CheckOptionalFields Check = "optional-fields"
 	// CheckHibernation wants all VMs to go, and to come back on waking.
 	CheckHibernation Check = "hibernation"
 	// CheckPoolRemoval wants all of a removed pool to go, and nothing else.
 	CheckPoolRemoval Check = "pool-removal"
-	// CheckDelete wants no VM and no machine object left.
+	// CheckDelete wants Delete to leave no VM and no machine object and to pass
+	// [WithCloudCheck], and ForceDelete to finish and to delete no VM.
 	CheckDelete Check = "delete"
 	// CheckMove wants no VM changed by a move that loses providerStatus, and
-	// that is cut off after each of its writes.
+	// that is cut off after each of its writes, whether the extension or a
+	// gardenlet saves the machines.
 	CheckMove Check = "move"
 )
 
 var checks = []struct {
-	name Check
-	run  func(*suite, context.Context) error
+	name  Check
+	cases func(*suite) []checkCase
 }{
-	{CheckNames, (*suite).checkNames},
-	{CheckGolden, (*suite).checkGolden},
-	{CheckInputs, (*suite).checkInputs},
-	{CheckClasses, (*suite).checkClasses},
-	{CheckShares, (*suite).checkShares},
-	{CheckSettings, (*suite).checkSettings},
-	{CheckRolls, (*suite).checkRolls},
-	{CheckNoRolls, (*suite).checkNoRolls},
-	{CheckUserData, (*suite).checkUserData},
-	{CheckIdempotence, (*suite).checkIdempotence},
-	{CheckOptionalFields, (*suite).checkOptionalFields},
-	{CheckHibernation, (*suite).checkHibernation},
-	{CheckPoolRemoval, (*suite).checkPoolRemoval},
-	{CheckDelete, (*suite).checkDelete},
-	{CheckMove, (*suite).checkMove},
+	{CheckNames, oneCase((*suite).checkNames)},
+	{CheckGolden, oneCase((*suite).checkGolden)},
+	{CheckInputs, oneCase((*suite).checkInputs)},
+	{CheckClasses, oneCase((*suite).checkClasses)},
+	{CheckProviderSpec, (*suite).providerSpecCases},
+	{CheckImages, (*suite).imageCases},
+	{CheckShares, oneCase((*suite).checkShares)},
+	{CheckSettings, (*suite).settingCases},
+	{CheckRolls, (*suite).rollCases},
+	{CheckNoRolls, (*suite).noRollCases},
+	{CheckUserData, oneCase((*suite).checkUserData)},
+	{CheckIdempotence, oneCase((*suite).checkIdempotence)},
+	{CheckOptionalFields, (*suite).optionalFieldCases},
+	{CheckHibernation, oneCase((*suite).checkHibernation)},
+	{CheckPoolRemoval, oneCase((*suite).checkPoolRemoval)},
+	{CheckDelete, (*suite).deleteCases},
+	{CheckMove, (*suite).moveCases},
 }
 
-// Conformance runs each [Check] on a provider, as a subtest. Every check has seeds
-// in memory of its own, and calls newFactory with their clients.
+// Conformance runs each [Check] on a provider as a subtest, and each case of a
+// check as a subtest of that. Every case has seeds in memory of its own, and calls
+// newFactory with their clients.
 //
 // sample is a Worker that the provider accepts, best with several zones and a
 // providerConfig. It is not changed.
@@ -96,51 +108,49 @@ func Conformance(t *testing.T, newFactory func(client.Client) delegate.Factory, 
 			if reason, skipped := s.skipped[check.name]; skipped {
 				t.Skip(reason)
 			}
-			if err := recovering(func() error { return check.run(s, t.Context()) }); err != nil {
-				t.Error(err)
+			for _, c := range check.cases(s) {
+				run := func(t *testing.T) {
+					if reason, waived := s.waived[caseID{check.name, c.name}]; waived {
+						t.Skip(reason)
+					}
+					if err := c.judge(t.Context(), check.name); err != nil {
+						t.Error(err)
+					}
+				}
+				if c.name == "" {
+					run(t)
+				} else {
+					t.Run(c.name, run)
+				}
 			}
 		})
 	}
 }
 
-// Option configures [Conformance].
-type Option func(*suite)
-
-// WithCluster sets the sample's Cluster. The default is that of [NewCluster].
-func WithCluster(cluster *delegate.Cluster) Option {
-	return func(s *suite) { s.cluster = cluster }
+// checkCase is the smallest part of a check that can be left out. The only case
+// of a check has no name. Waivers refer to the names, so they must not change.
+type checkCase struct {
+	name string
+	run  func(context.Context) error
 }
 
-// WithObjects puts objects that the provider reads into every seed. One with the
-// name of a stand-in, such as the credentials secret, takes its place.
-func WithObjects(objects ...client.Object) Option {
-	return func(s *suite) { s.objects = append(s.objects, objects...) }
+type caseID struct {
+	check Check
+	name  string
 }
 
-// WithScheme adds the types of the provider's own objects.
-func WithScheme(addToScheme func(*runtime.Scheme) error) Option {
-	return func(s *suite) { s.schemes = append(s.schemes, addToScheme) }
+func oneCase(run func(*suite, context.Context) error) func(*suite) []checkCase {
+	return func(s *suite) []checkCase {
+		return []checkCase{{run: func(ctx context.Context) error { return run(s, ctx) }}}
+	}
 }
 
-// WithGoldenFile sets the golden file's path. The default is testdata/names.golden.
-func WithGoldenFile(path string) Option {
-	return func(s *suite) { s.golden = path }
-}
-
-// WithSkip leaves a check out. The reason shows in the test's output.
-func WithSkip(check Check, reason string) Option {
-	return func(s *suite) { s.skipped[check] = reason }
-}
-
-// WithRoll adds a change of the sample that must roll nodes: all of each pool that
-// it changes, and some in any case.
-func WithRoll(name string, change func(*extensionsv1alpha1.Worker)) Option {
-	return func(s *suite) { s.rolls = append(s.rolls, workerChange{name, change}) }
-}
-
-// WithNoRoll adds a change of the sample that must roll no node.
-func WithNoRoll(name string, change func(*extensionsv1alpha1.Worker)) Option {
-	return func(s *suite) { s.noRolls = append(s.noRolls, workerChange{name, change}) }
+func (c checkCase) judge(ctx context.Context, check Check) error {
+	err := recovering(func() error { return c.run(ctx) })
+	if err == nil || c.name == "" {
+		return err
+	}
+	return fmt.Errorf("%w\n\tIf this is intended: add the option WithWaiver(%q, %q, reason)", err, check, c.name)
 }
 
 type workerChange struct {
@@ -166,38 +176,68 @@ type suite struct {
 	schemes        []func(*runtime.Scheme) error
 	golden         string
 	skipped        map[Check]string
+	waived         map[caseID]string
 	rolls, noRolls []workerChange
+	validations    []func(GeneratedClass) error
+	cloudChecks    []cloudCheck
 }
 
 func newSuite(newFactory func(client.Client) delegate.Factory, sample *extensionsv1alpha1.Worker, opts []Option) (*suite, error) {
 	if newFactory == nil || sample == nil || sample.Namespace == "" || sample.Name == "" || len(sample.Spec.Pools) == 0 {
 		return nil, errors.New("the conformance suite needs a factory, and a sample Worker with a name, a namespace and a pool: see NewWorker")
 	}
-	s := &suite{newFactory: newFactory, sample: sample, golden: filepath.Join("testdata", "names.golden"), skipped: map[Check]string{}}
+	s := &suite{
+		newFactory: newFactory, sample: sample, golden: filepath.Join("testdata", "names.golden"),
+		skipped: map[Check]string{}, waived: map[caseID]string{},
+	}
 	for _, opt := range opts {
 		opt(s)
 	}
 	if s.cluster == nil {
 		s.cluster = NewCluster(sample)
 	}
+	if err := s.validateOptions(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *suite) validateOptions() error {
 	var known []Check
+	cases := map[Check][]string{}
 	for _, check := range checks {
 		known = append(known, check.name)
+		for _, c := range check.cases(s) {
+			if c.name != "" {
+				cases[check.name] = append(cases[check.name], c.name)
+			}
+		}
 	}
 	for name, reason := range s.skipped {
 		if !slices.Contains(known, name) || strings.TrimSpace(reason) == "" {
-			return nil, fmt.Errorf("cannot skip %q: name one of %q, and give a reason", name, known)
+			return fmt.Errorf("cannot skip %q: name one of %q, and give a reason", name, known)
 		}
 	}
-	return s, nil
+	for id, reason := range s.waived {
+		if len(cases[id.check]) == 0 {
+			return fmt.Errorf("cannot waive %q: there is no check %q with cases; WithSkip leaves a whole check out", id.name, id.check)
+		}
+		if !slices.Contains(cases[id.check], id.name) || strings.TrimSpace(reason) == "" {
+			return fmt.Errorf("cannot waive %q of check %q: name one of %q, and give a reason", id.name, id.check, cases[id.check])
+		}
+	}
+	if slices.ContainsFunc(s.cloudChecks, func(c cloudCheck) bool { return c.reset == nil || c.check == nil }) {
+		return errors.New("WithCloudCheck needs both of its functions")
+	}
+	return nil
 }
 
 var errPanic = errors.New("the delegate panicked")
 
 func recovering(run func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v\n%s", errPanic, cause, debug.Stack())
+		if value := recover(); value != nil {
+			err = fmt.Errorf("%w: %v\n%s", errPanic, value, debug.Stack())
 		}
 	}()
 	return run()
@@ -205,5 +245,26 @@ func recovering(run func() error) (err error) {
 
 // finding is a check's failure: what is wrong, and how to mend it.
 func finding(remedy, format string, args ...any) error {
-	return fmt.Errorf("%w\n\tTo mend it: %s", fmt.Errorf(format, args...), remedy)
+	return &findingError{fmt.Errorf(format, args...), remedy}
+}
+
+type findingError struct {
+	cause  error
+	remedy string
+}
+
+func (f *findingError) Error() string { return fmt.Sprintf("%v\n\tTo mend it: %s", f.cause, f.remedy) }
+func (f *findingError) Unwrap() error { return f.cause }
+
+// cause returns a finding without its remedy, for a caller that has a better one.
+func cause(err error) error {
+	if f, ok := errors.AsType[*findingError](err); ok {
+		return f.cause
+	}
+	return err
+}
+
+// rollsNodes marks a remedy that changes a name, a hash or a strategy.
+func rollsNodes(remedy string) string {
+	return remedy + ".\n\tWarning: if the provider is in use, this change rolls the nodes of existing pools"
 }

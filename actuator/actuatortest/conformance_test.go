@@ -3,6 +3,7 @@ package actuatortest_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,7 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 )
 
@@ -41,8 +43,8 @@ type fault struct {
 	// output runs on each generated deployment.
 	output func(b *broken, d *delegate.MachineDeployment)
 	// deploy replaces DeployMachineClasses.
-	deploy     func(ctx context.Context, b *broken) error
-	postDelete func(ctx context.Context, b *broken) error
+	deploy                               func(ctx context.Context, b *broken) error
+	postDelete, postMigrate, forceDelete func(ctx context.Context, b *broken) error
 }
 
 func (f fault) factory(c client.Client) delegate.Factory {
@@ -72,11 +74,23 @@ func (b *broken) DeployMachineClasses(ctx context.Context) error {
 	return b.WorkerDelegate.DeployMachineClasses(ctx)
 }
 
-func (b *broken) PostDeleteHook(ctx context.Context) error {
-	if b.postDelete != nil {
-		return b.postDelete(ctx, b)
+func (b *broken) PostDeleteHook(ctx context.Context) error  { return b.run(ctx, b.postDelete) }
+func (b *broken) PostMigrateHook(ctx context.Context) error { return b.run(ctx, b.postMigrate) }
+func (b *broken) ForceDeleteHook(ctx context.Context) error { return b.run(ctx, b.forceDelete) }
+
+func (b *broken) run(ctx context.Context, hook func(context.Context, *broken) error) error {
+	if hook == nil {
+		return nil
 	}
-	return nil
+	return hook(ctx, b)
+}
+
+// deleting returns a hook that deletes each object of a kind.
+func deleting(kind machines.Kinds) func(context.Context, *broken) error {
+	return func(ctx context.Context, b *broken) error {
+		live, err := machines.Read(ctx, b.client, b.worker.Namespace, kind)
+		return cmp.Or(err, kube.Delete(ctx, b.client, slices.Concat(live.Stages()...)))
+	}
 }
 
 // thenPatch deploys the classes, and applies a merge patch to each object of a kind.
@@ -123,6 +137,13 @@ var faults = []struct {
 	{actuatortest.CheckClasses, "has no MachineClass", fault{deploy: func(context.Context, *broken) error { return nil }}},
 	{actuatortest.CheckClasses, "has no labelled Secret", fault{deploy: thenPatch(machines.Secrets, func() string { return `{"metadata":{"labels":null}}` })}},
 	{actuatortest.CheckClasses, "no complete nodeTemplate", fault{deploy: thenPatch(machines.Classes, func() string { return `{"nodeTemplate":null}` })}},
+	{actuatortest.CheckProviderSpec, "stays the same when the pool's machine type changes", fault{deploy: thenPatch(machines.Classes, func() string {
+		return `{"providerSpec":{"machineType":"medium"}}`
+	})}},
+	{actuatortest.CheckProviderSpec, "stays the same when the pool's image changes", fault{deploy: thenPatch(machines.Classes, func() string {
+		return `{"providerSpec":{"imageID":"1.0.0"}}`
+	})}},
+	{actuatortest.CheckImages, "has dropped the images in use", fault{input: func(_ *broken, w *extensionsv1alpha1.Worker) { w.Status.ProviderStatus = nil }}},
 	{actuatortest.CheckShares, "add up to", fault{output: func(b *broken, d *deployment) { d.Maximum = b.worker.Spec.Pools[0].Maximum }}},
 	{actuatortest.CheckSettings, "does not get the pool's taints", fault{output: func(_ *broken, d *deployment) { d.Taints = nil }}},
 	{actuatortest.CheckSettings, "updateStrategy ManualInPlaceUpdate", fault{input: func(_ *broken, w *extensionsv1alpha1.Worker) { w.Spec.Pools[0].UpdateStrategy = nil }}},
@@ -150,6 +171,22 @@ var faults = []struct {
 	{actuatortest.CheckDelete, "a repeated Delete failed", fault{postDelete: func(ctx context.Context, b *broken) error {
 		return b.client.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: b.worker.Namespace, Name: "once"}})
 	}}},
+	// Real clean-up code runs only for a Worker that is being deleted.
+	{actuatortest.CheckDelete, "Delete failed: ", fault{postDelete: func(ctx context.Context, b *broken) error {
+		if b.worker.DeletionTimestamp == nil {
+			return nil
+		}
+		return b.client.Delete(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: b.worker.Namespace, Name: "missing"}})
+	}}},
+	{actuatortest.CheckDelete, `WithWaiver("delete", "never reconciled"`, fault{postDelete: func(_ context.Context, b *broken) error {
+		if b.worker.Status.ProviderStatus == nil {
+			return errors.New("no providerStatus")
+		}
+		return nil
+	}}},
+	{actuatortest.CheckDelete, "ForceDelete deleted 2 VMs", fault{forceDelete: deleting(machines.Machines)}},
+	{actuatortest.CheckDelete, "under a gardenlet, ForceDelete deleted MachineClass", fault{forceDelete: deleting(machines.Classes)}},
+	{actuatortest.CheckMove, "under a gardenlet, Migrate deleted MachineSet", fault{postMigrate: deleting(machines.Sets)}},
 	// The hash takes an ID that only the first seed's providerStatus has.
 	{actuatortest.CheckMove, "the move created", hashing(func(b *broken, _ extensionsv1alpha1.WorkerPool) string {
 		return fmt.Sprint(b.worker.Status.State == nil)
@@ -167,6 +204,9 @@ func TestEveryCheckCatchesItsBrokenDelegate(t *testing.T) {
 		err := actuatortest.RunCheck(t.Context(), c.check, c.factory, sample(), golden)
 		assert.ErrorContains(t, err, c.want, c.check)
 		assert.ErrorContains(t, err, "To mend it: ", c.check)
+		if c.check == actuatortest.CheckRolls || c.check == actuatortest.CheckNoRolls {
+			assert.ErrorContains(t, err, "rolls the nodes of existing pools", c.want)
+		}
 	}
 	assert.ElementsMatch(t, actuatortest.Checks(), covered.UnsortedList())
 }
@@ -206,4 +246,35 @@ func TestASkipNeedsAKnownNameAndAReason(t *testing.T) {
 		skips = append(skips, actuatortest.WithSkip(check, "to show that a skipped check does not run"))
 	}
 	actuatortest.Conformance(t, func(client.Client) delegate.Factory { panic("a skipped check ran") }, sample(), skips...)
+}
+
+func TestAWaiverLeavesTheOtherCasesOfItsCheck(t *testing.T) {
+	rawConfig := hashing(func(_ *broken, p extensionsv1alpha1.WorkerPool) string { return string(p.ProviderConfig.Raw) })
+	err := actuatortest.RunCheck(t.Context(), actuatortest.CheckNoRolls, rawConfig.factory, sample())
+	require.ErrorContains(t, err, `WithWaiver("no-rolls", "providerConfig key order", reason)`)
+
+	waiver := actuatortest.WithWaiver("no-rolls", "providerConfig key order", "existing pools hash the raw bytes")
+	opts := []actuatortest.Option{waiver}
+	for _, check := range actuatortest.Checks() {
+		if check != actuatortest.CheckNoRolls {
+			opts = append(opts, actuatortest.WithSkip(check, "not the subject of this test"))
+		}
+	}
+	actuatortest.Conformance(t, rawConfig.factory, sample(), opts...)
+
+	labelsToo := hashing(func(_ *broken, p extensionsv1alpha1.WorkerPool) string {
+		return fmt.Sprint(p.ProviderConfig.Raw, p.Labels)
+	})
+	assert.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckNoRolls, labelsToo.factory, sample(), waiver), "changing labels rolls")
+}
+
+func TestAnOptionThatCannotWorkIsRefused(t *testing.T) {
+	for want, option := range map[string]actuatortest.Option{
+		`name one of ["withdrawn"`:   actuatortest.WithWaiver(actuatortest.CheckImages, "withdrwan", "typo"),
+		"give a reason":              actuatortest.WithWaiver(actuatortest.CheckImages, "withdrawn", " "),
+		"WithSkip leaves a whole":    actuatortest.WithWaiver(actuatortest.CheckNames, "", "it has one case"),
+		"needs both of its function": actuatortest.WithCloudCheck(nil, nil),
+	} {
+		assert.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckNames, provider.NewFactory, sample(), option), want)
+	}
 }

@@ -2,6 +2,7 @@ package actuatortest
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -24,5 +25,11 @@ func RunCheck(ctx context.Context, name Check, newFactory func(client.Client) de
 	if err != nil {
 		return err
 	}
-	return recovering(func() error { return checks[slices.Index(Checks(), name)].run(s, ctx) })
+	var findings []error
+	for _, c := range checks[slices.Index(Checks(), name)].cases(s) {
+		if _, waived := s.waived[caseID{name, c.name}]; !waived {
+			findings = append(findings, c.judge(ctx, name))
+		}
+	}
+	return errors.Join(findings...)
 }

@@ -19,9 +19,11 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -36,11 +38,15 @@ type trial struct {
 	client  client.Client
 	worker  *extensionsv1alpha1.Worker
 	cluster *delegate.Cluster
+	owner   state.Owner
 }
 
 // newTrial stores the sample, with a machine in each zone, after the given
 // changes to its first pool.
 func (s *suite) newTrial(ctx context.Context, changes ...func(*extensionsv1alpha1.WorkerPool)) (*trial, error) {
+	for _, cloud := range s.cloudChecks {
+		cloud.reset()
+	}
 	worker := s.sample.DeepCopy()
 	for i := range worker.Spec.Pools {
 		pool := &worker.Spec.Pools[i]
@@ -55,12 +61,13 @@ func (s *suite) newTrial(ctx context.Context, changes ...func(*extensionsv1alpha
 
 func (s *suite) place(ctx context.Context, from *extensionsv1alpha1.Worker, cloud *Cloud) (*trial, error) {
 	seed := NewSeed(s.schemes...)
-	t := &trial{suite: s, cloud: cloud, client: seed.Client(), cluster: copyCluster(s.cluster), worker: &extensionsv1alpha1.Worker{
+	t := &trial{suite: s, cloud: cloud, owner: state.OwnerExtension, client: seed.Client(), cluster: copyCluster(s.cluster), worker: &extensionsv1alpha1.Worker{
 		ObjectMeta: metav1.ObjectMeta{Namespace: from.Namespace, Name: from.Name, Labels: maps.Clone(from.Labels), Annotations: maps.Clone(from.Annotations)},
 		Spec:       *from.Spec.DeepCopy(),
 	}}
 	delete(t.worker.Annotations, v1beta1constants.GardenerOperation)
 	delete(t.worker.Annotations, seal.Annotation)
+	t.worker.Spec.SecretRef.Namespace = cmp.Or(t.worker.Spec.SecretRef.Namespace, from.Namespace)
 	standIns, err := Surroundings(t.worker, t.cluster)
 	if err := cmp.Or(err, seed.Host(ctx, from.Namespace, cloud)); err != nil {
 		return nil, err
@@ -88,11 +95,41 @@ func (s *suite) running(ctx context.Context, changes ...func(*extensionsv1alpha1
 	return t, t.reconcile(ctx)
 }
 
+// runningUnder is running with the given owner of the machine state.
+func (s *suite) runningUnder(ctx context.Context, owner state.Owner) (*trial, error) {
+	t, err := s.newTrial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.setOwner(owner)
+	if owner == state.OwnerGardenlet {
+		if err := mcm.Start(ctx, t.client, t.worker.Namespace); err != nil {
+			return nil, err
+		}
+	}
+	return t, t.reconcile(ctx)
+}
+
+func (t *trial) setOwner(owner state.Owner) {
+	t.owner = owner
+	if owner == state.OwnerGardenlet && t.cluster.Shoot != nil {
+		t.cluster.Shoot.Status.Gardener.Version = cmp.Or(t.cluster.Shoot.Status.Gardener.Version, gardenletVersion)
+	}
+}
+
+// store writes the spec that a check has changed.
+func (t *trial) store(ctx context.Context) error {
+	return workers.Update(ctx, t.client, t.worker, func(live *extensionsv1alpha1.Worker) error {
+		t.worker.Spec.DeepCopyInto(&live.Spec)
+		return nil
+	})
+}
+
 type operation func(*actuator.Actuator, context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
 
 // run calls a new actuator with a new factory, as after a restart.
 func (t *trial) run(ctx context.Context, c client.Client, op operation) error {
-	a := actuator.New(c, t.newFactory(c), actuator.WithOwner(state.OwnerExtension), actuator.WithTimeout(trialTimeout))
+	a := actuator.New(c, t.newFactory(c), actuator.WithOwner(t.owner), actuator.WithTimeout(trialTimeout))
 	return op(a, parallel.WithLimit(ctx, 1), logr.Discard(), t.worker, t.cluster)
 }
 
@@ -103,8 +140,14 @@ func (t *trial) reconcile(ctx context.Context) error {
 	return nil
 }
 
-// generate runs the pre hook too, because names may depend on what it finds out.
 func (t *trial) generate(ctx context.Context) (delegate.MachineDeployments, error) {
+	_, wanted, err := t.prepare(ctx)
+	return wanted, err
+}
+
+// prepare takes a new delegate up to its deployments. It runs the pre hook too,
+// because names may depend on what that finds out.
+func (t *trial) prepare(ctx context.Context) (delegate.WorkerDelegate, delegate.MachineDeployments, error) {
 	d, err := t.newFactory(t.client).WorkerDelegate(ctx, t.worker, t.cluster)
 	if hook, ok := d.(delegate.PreReconcileHook); ok && err == nil {
 		err = hook.PreReconcileHook(ctx)
@@ -114,9 +157,9 @@ func (t *trial) generate(ctx context.Context) (delegate.MachineDeployments, erro
 		wanted, err = rollout.Generate(ctx, d, t.worker)
 	}
 	if err != nil {
-		return nil, finding("return one valid deployment for each pool and zone, or give the suite what the delegate reads with WithCluster and WithObjects", "%w", err)
+		return nil, nil, finding("return one valid deployment for each pool and zone, or give the suite what the delegate reads with WithCluster and WithObjects", "%w", err)
 	}
-	return wanted, nil
+	return d, wanted, nil
 }
 
 // generate returns the deployments of a new trial.
@@ -128,25 +171,35 @@ func (s *suite) generate(ctx context.Context, changes ...func(*extensionsv1alpha
 	return t.generate(ctx)
 }
 
-// generateAfter returns the deployments of a new trial after a change, and the
-// pools that the change has touched.
-func (s *suite) generateAfter(ctx context.Context, change workerChange) (_ delegate.MachineDeployments, touched sets.Set[string], _ error) {
+// comparison has the deployments of one Worker before and after a change.
+type comparison struct {
+	before, after delegate.MachineDeployments
+	// touched has the pools whose spec has changed.
+	touched sets.Set[string]
+}
+
+// compare changes a Worker that already has a providerStatus, as a user does.
+func (s *suite) compare(ctx context.Context, change workerChange) (comparison, error) {
 	t, err := s.newTrial(ctx)
 	if err != nil {
-		return nil, nil, err
+		return comparison{}, err
 	}
-	before, touched := t.worker.DeepCopy().Spec.Pools, sets.New[string]()
+	c := comparison{touched: sets.New[string]()}
+	if c.before, err = t.generate(ctx); err != nil {
+		return comparison{}, err
+	}
+	old := t.worker.DeepCopy().Spec.Pools
 	change.apply(t.worker)
 	for i, pool := range t.worker.Spec.Pools {
-		if i >= len(before) || !sameJSON(before[i], pool) {
-			touched.Insert(pool.Name)
+		if i >= len(old) || !sameJSON(old[i], pool) {
+			c.touched.Insert(pool.Name)
 		}
 	}
 	if err := t.store(ctx); err != nil {
-		return nil, nil, fmt.Errorf("storing the sample after changing %s: %w", change.name, err)
+		return comparison{}, fmt.Errorf("storing the sample after changing %s: %w", change.name, err)
 	}
-	after, err := t.generate(ctx)
-	return after, touched, err
+	c.after, err = t.generate(ctx)
+	return c, err
 }
 
 func (t *trial) objects(ctx context.Context) (*machines.Objects, error) {
