@@ -2,8 +2,8 @@
 package parallel
 
 import (
-	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,8 +22,12 @@ func WithLimit(ctx context.Context, limit int) context.Context {
 	return context.WithValue(ctx, limitKey{}, limit)
 }
 
-// throttled spreads the retries of a throttled call over about two minutes.
-var throttled = utilwait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.7, Jitter: 0.3, Steps: 15}
+// maxThrottled is how long a throttled call is repeated. It is a time and not a
+// count, so it also holds for a step that calls [Each] itself, and for a client
+// that retries on its own.
+const maxThrottled = 2 * time.Minute
+
+var throttled = utilwait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.7, Jitter: 0.3, Steps: math.MaxInt, Cap: 30 * time.Second}
 
 // Each calls do for every item, and repeats a call that the server throttled.
 // After the first failure it starts no more. It returns that failure once all
@@ -52,10 +56,17 @@ func All(ctx context.Context, steps ...func(context.Context) error) error {
 }
 
 func untilAdmitted(ctx context.Context, call func() error) error {
-	var last error
-	err := utilwait.ExponentialBackoffWithContext(ctx, throttled, func(context.Context) (bool, error) {
-		last = call()
-		return !apierrors.IsTooManyRequests(last), nil
-	})
-	return cmp.Or(last, err)
+	deadline, backoff := time.Now().Add(maxThrottled), throttled
+	for {
+		err := call()
+		left := time.Until(deadline)
+		if !apierrors.IsTooManyRequests(err) || left <= 0 {
+			return err
+		}
+		select {
+		case <-time.After(min(backoff.Step(), left)):
+		case <-ctx.Done():
+			return err
+		}
+	}
 }

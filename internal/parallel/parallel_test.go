@@ -44,3 +44,23 @@ func TestAThrottledCallIsRepeated(t *testing.T) {
 		assert.Equal(t, 5, calls)
 	})
 }
+
+func TestContinuousThrottlingEndsAfterTwoMinutesHoweverCallsAreNested(t *testing.T) {
+	for depth := range 3 {
+		for _, clientRetries := range []time.Duration{0, 10 * time.Second} {
+			synctest.Test(t, func(t *testing.T) {
+				call := func(context.Context) error {
+					time.Sleep(clientRetries)
+					return apierrors.NewTooManyRequests("the server is busy", 1)
+				}
+				for range depth {
+					inner := call
+					call = func(ctx context.Context) error { return parallel.All(ctx, inner) }
+				}
+				began := time.Now()
+				assert.True(t, apierrors.IsTooManyRequests(parallel.All(t.Context(), call)))
+				assert.WithinRange(t, time.Now(), began.Add(2*time.Minute), began.Add(2*time.Minute+clientRetries))
+			})
+		}
+	}
+}
