@@ -2,6 +2,7 @@ package seedset
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -53,8 +54,11 @@ func (s situation) decide() (decision, error) {
 	}
 	if len(s.replicas) < size(s.set) {
 		ordinal := s.nextOrdinal()
-		for s.taken.Has(ordinal) {
+		for s.taken.Has(ordinal) && ordinal < math.MaxInt32 {
 			ordinal++
+		}
+		if ordinal == math.MaxInt32 {
+			return decision{}, fmt.Errorf("%w of %s: it has no ordinal left for another replica, so lower status.nextReplicaNumber", ErrInvalid, kube.Describe(s.set))
 		}
 		return decision{step: addShoot, ordinal: ordinal}, nil
 	}
@@ -119,9 +123,10 @@ func (s situation) retries(name string, next step) *int32 {
 }
 
 func (s situation) nextOrdinal() int32 {
-	next := s.set.Status.NextReplicaNumber
+	// A Shoot with a negative ordinal would not be recognized as a replica.
+	next := max(s.set.Status.NextReplicaNumber, 0)
 	for _, r := range s.replicas {
-		next = max(next, r.ordinal+1)
+		next = max(next, min(r.ordinal, math.MaxInt32-1)+1)
 	}
 	return next
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -312,4 +313,16 @@ func TestAWholeLifeUnderTheController(t *testing.T) {
 		assert.Empty(t, g.shoots())
 		assert.True(t, apierrors.IsNotFound(g.Get(t.Context(), client.ObjectKeyFromObject(g.set), g.set)))
 	})
+}
+
+func TestAnOrdinalOutOfRangeStartsAtMostOneReplica(t *testing.T) {
+	for next, want := range map[int32][]string{-5: {"eu-0"}, math.MinInt32: {"eu-0"}, math.MaxInt32: {}} {
+		g := newGarden(t, 3)
+		g.set.Status.NextReplicaNumber = next
+		for range 4 {
+			_, err := g.pass()
+			assert.Equal(t, len(want) == 0, errors.Is(err, seedset.ErrInvalid), "%v", err)
+		}
+		assert.Equal(t, want, kube.Names(g.shoots()))
+	}
 }
