@@ -279,3 +279,32 @@ func BenchmarkDecode(b *testing.B) {
 		require.NoError(b, err)
 	}
 }
+
+func TestASmallStateWithMillionsOfEmptyStructsTakesLittleMemory(t *testing.T) {
+	empties := func(n int) string { return strings.Repeat("{},", n) + "{}" }
+	machines := func(count int, fields string) string {
+		var all []string
+		for n := range count {
+			all = append(all, fmt.Sprintf(`{"metadata":{"name":"m%d"%s}`, n, fields))
+		}
+		return `{"machineDeployments":{"d":{"machines":[` + strings.Join(all, ",") + `]}}}`
+	}
+	for name, plain := range map[string]string{
+		"managed fields of one Machine":    machines(1, `,"managedFields":[`+empties(4_900_000)+`]}`),
+		"fewer of them":                    machines(1, `,"managedFields":[`+empties(1_400_000)+`]}`),
+		"owners of many Machines":          machines(100, `,"ownerReferences":[`+empties(14_000)+`]}`),
+		"taints of many Machines":          machines(100, `},"spec":{"nodeTemplate":{"spec":{"taints":[`+empties(14_000)+`]}}}`),
+		"managed fields of node templates": machines(100, `},"spec":{"nodeTemplate":{"metadata":{"managedFields":[`+empties(14_000)+`]}}}`),
+		"one long annotation":              machines(1, `,"annotations":{"a":"`+strings.Repeat("a", 100<<20)+`"}}`),
+	} {
+		packed := wrapText(t, plain)
+		var before, after goruntime.MemStats
+		goruntime.ReadMemStats(&before)
+		_, err := state.Decode(packed)
+		goruntime.ReadMemStats(&after)
+		if err != nil {
+			assert.ErrorIs(t, err, state.ErrTooLarge, name)
+		}
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(256<<20), name)
+	}
+}

@@ -40,7 +40,8 @@ func decode(data []byte) (*Snapshot, error) {
 		}
 	}
 	snapshot.Sealed = format == FormatWorkerkit && out.Stamp.Sealed
-	d := &decoder{Decoder: jsontext.NewDecoder(plain), seen: newRegister()}
+	d := &decoder{seen: newRegister(), object: meter{oneObject}}
+	d.Decoder = jsontext.NewDecoder(io.TeeReader(shortReads{plain}, &d.object))
 	return snapshot, d.state(snapshot)
 }
 
@@ -51,17 +52,27 @@ func unpack(packed []byte) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := io.Copy(&meter{}, stream); err != nil {
+	if _, err := io.Copy(&meter{wholeState}, stream); err != nil {
 		return nil, err
 	}
 	return stream, stream.Reset(bytes.NewReader(packed))
+}
+
+// shortReads keeps the decoder from reading far ahead, so that what it reads is
+// counted for the object that it is at.
+type shortReads struct{ io.Reader }
+
+func (r shortReads) Read(p []byte) (int, error) {
+	return r.Reader.Read(p[:min(len(p), 16<<10)])
 }
 
 // decoder takes the plain format one object at a time, so that it holds little
 // more than the snapshot, and stops at the first object that is wrong.
 type decoder struct {
 	*jsontext.Decoder
-	seen      *register
+	seen *register
+	// object measures the Machine or set that is being read.
+	object    meter
 	templates lastTemplate
 	// stored and machines are used again for each Machine and each deployment.
 	stored   storedObject[storedSpec]
@@ -97,12 +108,22 @@ func (d *decoder) deployment(name string) (*Deployment, error) {
 }
 
 type storedObject[Spec any] struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     Spec              `json:"spec"`
+	Metadata storedMetadata `json:"metadata"`
+	Spec     Spec           `json:"spec"`
 	// Status.Node is where the node's name was up to Gardener 1.50.
 	Status struct {
 		Node string `json:"node"`
 	} `json:"status"`
+}
+
+// storedMetadata is the part of an object's metadata that a snapshot needs.
+type storedMetadata struct {
+	plainMetadata
+	DeletionTimestamp *metav1.Time `json:"deletionTimestamp"`
+}
+
+func (m storedMetadata) objectMeta() *metav1.ObjectMeta {
+	return &metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, Labels: m.Labels, Annotations: m.Annotations, DeletionTimestamp: m.DeletionTimestamp}
 }
 
 // storedSpec is a MachineSpec whose node template is read through a [lastTemplate].
@@ -118,7 +139,7 @@ func (d *decoder) set(into *Deployment) error {
 	}
 	first, err := d.seen.set(stored.Metadata.Name)
 	if first {
-		into.MachineSets = append(into.MachineSets, machinev1alpha1.MachineSet{ObjectMeta: portable(&stored.Metadata), Spec: stored.Spec})
+		into.MachineSets = append(into.MachineSets, machinev1alpha1.MachineSet{ObjectMeta: portable(stored.Metadata.objectMeta()), Spec: stored.Spec})
 	}
 	return err
 }
@@ -130,12 +151,13 @@ func (d *decoder) machine() error {
 	if err := jsonv2.UnmarshalDecode(d.Decoder, stored); err != nil {
 		return err
 	}
-	if node := stored.Status.Node; node != "" && stored.Metadata.Labels[machinev1alpha1.NodeLabelKey] == "" {
-		metav1.SetMetaDataLabel(&stored.Metadata, machinev1alpha1.NodeLabelKey, node)
+	metadata := stored.Metadata.objectMeta()
+	if node := stored.Status.Node; node != "" && metadata.Labels[machinev1alpha1.NodeLabelKey] == "" {
+		metav1.SetMetaDataLabel(metadata, machinev1alpha1.NodeLabelKey, node)
 	}
 	first, err := d.seen.machine(stored.Metadata.Name, stored.Spec.ProviderID)
 	if first {
-		d.machines = append(d.machines, portableMachine(&stored.Metadata, &stored.Spec.MachineSpec))
+		d.machines = append(d.machines, portableMachine(metadata, &stored.Spec.MachineSpec))
 	}
 	return err
 }
@@ -181,6 +203,7 @@ func (d *decoder) within(begin, end jsontext.Kind, each func() error) error {
 		return fmt.Errorf("found %v at %q, where %v belongs", token.Kind(), d.StackPointer(), begin)
 	}
 	for d.PeekKind() != end {
+		d.object.left = oneObject
 		if err := each(); err != nil {
 			return err
 		}

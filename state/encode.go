@@ -103,7 +103,7 @@ func pack(plain plainState) ([]byte, error) {
 		chunks := bufio.NewWriterSize(to, chunk)
 		to.CloseWithError(cmp.Or(jsonv2.MarshalWrite(chunks, plain, kubernetesJSON), chunks.Flush()))
 	})
-	_, err = io.CopyBuffer(io.MultiWriter(&meter{}, packer), from, make([]byte, chunk))
+	_, err = io.CopyBuffer(io.MultiWriter(&meter{wholeState}, packer), from, make([]byte, chunk))
 	err = cmp.Or(err, from.Close(), packer.Close())
 	writing.Wait()
 	return packed.Bytes(), err

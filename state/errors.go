@@ -7,7 +7,8 @@ var (
 	// ErrUnreadable means that state is truncated, corrupt or of an unknown format.
 	ErrUnreadable = errors.New("machine state is unreadable")
 	// ErrTooLarge means that a Worker would exceed [MaxSize] with its state, or that
-	// a state unpacks to more than 128 MiB, 5 million values or 200,000 objects.
+	// a state unpacks to more than the machines of any Worker could: 128 MiB,
+	// 5 million values, 200,000 Machines and sets, or 4 MiB for one of them.
 	ErrTooLarge = errors.New("machine state is too large")
 	// ErrSealed means that a Worker is in the middle of a move, when only
 	// Migrate, Restore and Delete may act on it.

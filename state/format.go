@@ -51,7 +51,7 @@ func (p *present) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 
 func open(data []byte) (Format, outside, error) {
 	var out outside
-	if _, err := (&meter{}).Write(data); err != nil {
+	if _, err := (&meter{wholeState}).Write(data); err != nil {
 		return "", out, err
 	}
 	if jsonx.Blank(data) {

@@ -25,6 +25,16 @@ const (
 	maxValues = 5_000_000
 	// maxObjects does the same for Machines, sets and deployments.
 	maxObjects = 200_000
+	// maxBraces does the same for the structs in their lists, such as taints. A
+	// Machine has about ten JSON objects.
+	maxBraces = 1_500_000
+)
+
+var (
+	wholeState = limit{bytes: maxInflatedSize, values: maxValues, braces: maxBraces}
+	// oneObject is more than etcd stores for a Machine or a set. It bounds the
+	// decoder's buffer, and the garbage that a growing list leaves.
+	oneObject = limit{bytes: 4 << 20, values: maxValues, braces: 20_000}
 )
 
 // CheckSize returns [ErrTooLarge] if the Worker could not be stored with
@@ -44,17 +54,22 @@ func CheckSize(worker *extensionsv1alpha1.Worker, encoded []byte) error {
 	return nil
 }
 
-// meter is a writer that fails once it has seen more JSON than the limits allow.
+// limit is an amount of JSON.
+type limit struct {
+	bytes, values, braces int
+}
+
+// meter is a writer that fails once it has seen more JSON than is left of a limit.
 type meter struct {
-	bytes, values int
+	left limit
 }
 
 func (m *meter) Write(p []byte) (int, error) {
-	m.bytes += len(p)
-	m.values += bytes.Count(p, []byte{','})
-	if m.bytes > maxInflatedSize || m.values > maxValues {
-		return 0, fmt.Errorf("%w: it unpacks to more than %d MiB or %d values, so it is not the state of a real Worker; use an earlier copy",
-			ErrTooLarge, maxInflatedSize>>20, maxValues)
+	m.left.bytes -= len(p)
+	m.left.values -= bytes.Count(p, []byte{','})
+	m.left.braces -= bytes.Count(p, []byte{'{'})
+	if min(m.left.bytes, m.left.values, m.left.braces) < 0 {
+		return 0, fmt.Errorf("%w: it unpacks to more JSON than the machines of a real Worker have; use an earlier copy", ErrTooLarge)
 	}
 	return len(p), nil
 }
