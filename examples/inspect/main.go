@@ -40,6 +40,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		flags.Usage()
 		return 2
 	}
+	stdout, stderr = printable{stdout}, printable{stderr}
 	var all []found
 	for _, path := range flags.Args() {
 		one, err := load(path, stdin)

@@ -76,3 +76,9 @@ func TestBadInputNamesTheCause(t *testing.T) {
 	assert.Equal(t, 2, code)
 	assert.Contains(t, errOut, "Usage")
 }
+
+func TestControlCharactersDoNotReachTheTerminal(t *testing.T) {
+	code, out, errOut := inspect(t, strings.Replace(plain, "vm-1", `vm\u001b[2J\u0007`, 1))
+	require.Equal(t, 0, code, errOut)
+	assert.Contains(t, out, "vm\ufffd[2J\ufffd")
+}
