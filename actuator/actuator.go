@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -26,15 +27,16 @@ type Actuator struct {
 	settings
 	factory delegate.Factory
 	// client never reads from a cache. cached serves what can cost no VM.
-	client  client.Client
-	cached  client.Reader
-	changes *wait.Changes
+	client     client.Client
+	cached     client.Reader
+	changes    *wait.Changes
+	unobserved unobservedChanges
 }
 
 // New returns an Actuator that works through c, which must be uncached. Its
 // waits poll, at first every few milliseconds and at last every second.
 func New(c client.Client, f delegate.Factory, opts ...Option) *Actuator {
-	return &Actuator{settings: newSettings(opts), factory: f, client: c, cached: c}
+	return &Actuator{settings: newSettings(opts), factory: f, client: c, cached: c, unobserved: unobservedChanges{utilcache.NewExpiring()}}
 }
 
 // NewForManager returns an Actuator whose waits read the manager's cache, and

@@ -15,18 +15,6 @@ import (
 	"github.com/workerkit/workerkit/internal/steps"
 )
 
-// inspectClasses finds out whether there will be classes to clean up, and keeps
-// those usable until then.
-func (r *reconciliation) inspectClasses(ctx context.Context) error {
-	live, err := readAtOnce(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets)
-	if err != nil {
-		return err
-	}
-	classes, secrets := rollout.Leftovers(r.goal.Wanted, live)
-	r.untidy = len(classes)+len(secrets) > 0
-	return renewCredentials(ctx, r.client, r.goal.Worker, classes)
-}
-
 // cleanUp removes classes after deployments, because MCM deletes a Machine
 // through its class.
 func (r *reconciliation) cleanUp(ctx context.Context) error {
@@ -45,14 +33,14 @@ func (r *reconciliation) removeDeployments(ctx context.Context) error {
 	if controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace); controller != mcm.Running {
 		return err
 	}
-	return r.awaitGone(ctx, among(r.unwanted))
+	return r.explain(ctx, r.awaitGone(ctx, among(r.unwanted)))
 }
 
 func (r *reconciliation) removeClasses(ctx context.Context) error {
-	if !r.untidy {
+	if !r.hasLeftovers {
 		return nil
 	}
-	live, err := r.readLive(ctx, machines.Machines|machines.Classes|machines.Secrets)
+	live, err := r.readLive(ctx, machines.All)
 	if err != nil {
 		return err
 	}

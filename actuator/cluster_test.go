@@ -14,6 +14,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/workers"
 )
 
 func inPlacePool() pool {
@@ -37,6 +38,7 @@ func TestAWrongClusterReplacesNoNode(t *testing.T) {
 		refusal string
 	}{
 		"the ID is lost":          {rolling, status{TechnicalID: "first"}, lost, `a Shoot with status.technicalID "first"`},
+		"its suffix is lost":      {rolling, status{TechnicalID: "shoot--test--demo-eu"}, lost, `status.technicalID "shoot--test--demo-eu"`},
 		"the ID changes":          {rolling, status{TechnicalID: "first"}, []*delegate.Cluster{with(status{TechnicalID: "second"})}, "first-cpu-z1 would be replaced by second-cpu-z1"},
 		"an ID arrives":           {rolling, status{}, []*delegate.Cluster{with(status{TechnicalID: "second"})}, `status.technicalID "shoot--test--demo"`},
 		"a rotation is lost":      {inPlacePool(), rotated, lost, "it shows no credential rotation"},
@@ -48,6 +50,7 @@ func TestAWrongClusterReplacesNoNode(t *testing.T) {
 			r.Cluster.Shoot.Status = c.before
 			require.NoError(t, r.Reconcile())
 			untouched, classes := r.Untouched(), kube.Names(r.Objects().Classes)
+			goOnWithoutCluster(r)
 
 			for _, r.Cluster = range c.after {
 				_, planErr := actuator.New(r.Client, r.Factory).Plan(t.Context(), logr.Discard(), r.Worker(), r.Cluster)
@@ -89,4 +92,49 @@ func TestPoolsChangeWithoutAShoot(t *testing.T) {
 	require.NoError(t, r.Reconcile())
 	assert.Equal(t, []string{"shoot--test--demo-cpu-z1", "shoot--test--demo-gpu-z1"}, kube.Names(r.Objects().Deployments))
 	assert.NotEqual(t, before, r.Worker().Status.InPlaceUpdates)
+}
+
+func goOnWithoutCluster(r *rig.Rig) {
+	r.EditWorker(func(w *extensionsv1alpha1.Worker) {
+		metav1.SetMetaDataAnnotation(&w.ObjectMeta, workers.ClusterAnnotation, workers.ClusterOptional)
+	})
+}
+
+func TestAWorkerThatHasRunWithAClusterIsNotReconciledWithout(t *testing.T) {
+	hibernate := func(r *rig.Rig) {
+		r.Hibernate(true, true)
+		require.NoError(r.T, r.Reconcile())
+	}
+	for name, prepare := range map[string]func(*rig.Rig){
+		"running":    func(*rig.Rig) {},
+		"hibernated": hibernate,
+		"hibernated by another actuator": func(r *rig.Rig) {
+			hibernate(r)
+			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations = nil })
+		},
+	} {
+		rig.Test(t, name, func(t *testing.T) {
+			r := rig.Running(t)
+			prepare(r)
+			r.Calls()
+			for _, r.Cluster = range []*delegate.Cluster{nil, {}} {
+				err := r.Reconcile()
+				assert.ErrorIs(t, err, actuator.ErrWrongCluster)
+				assert.ErrorContains(t, err, "workerkit.github.io/cluster=optional")
+			}
+			assert.Empty(t, r.Writes())
+
+			goOnWithoutCluster(r)
+			require.NoError(t, r.Reconcile())
+			assert.Len(t, r.Cloud.VMs(), 6)
+		})
+	}
+}
+
+func TestALostClusterDoesNotMakeTheExtensionTheOwnerOfTheState(t *testing.T) {
+	r := rig.Running(t)
+	r.Cluster = &delegate.Cluster{}
+	assert.NoError(t, r.SaveState())
+	assert.ErrorIs(t, r.Migrate(), actuator.ErrWrongCluster)
+	assert.Empty(t, r.Writes())
 }

@@ -3,11 +3,14 @@ package actuator
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/delegate"
@@ -24,7 +27,8 @@ import (
 )
 
 // Delete has MCM delete every VM, without draining its node, and returns when no
-// machine object is left.
+// machine object is left. The classes in the seed are enough for that, if the
+// provider cannot generate them any more.
 //
 // The VMs of a Worker that is being moved belong to another seed. For such a
 // Worker, Delete only releases what objects are left here, and runs no hook.
@@ -34,13 +38,14 @@ func (a *Actuator) Delete(ctx context.Context, log logr.Logger, worker *extensio
 
 // ForceDelete lets go of a Worker whose cloud may be out of reach. It runs the
 // hook and, if the extension owns the machine state, releases the machine
-// objects. The VMs stay in the cloud.
+// objects. The VMs stay in the cloud. If the factory fails, ForceDelete goes on
+// without the hook, and says so in an event.
 func (a *Actuator) ForceDelete(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	return a.run(ctx, log, "ForceDelete", worker, cluster, (*operation).forceDelete)
 }
 
 func (o *operation) delete(ctx context.Context) error {
-	if err := o.refreshIfExists(ctx); err != nil {
+	if err := o.refreshIfExists(ctx); err != nil || o.rival != "" {
 		return err
 	}
 	// Invariant 2.
@@ -50,18 +55,36 @@ func (o *operation) delete(ctx context.Context) error {
 	if workers.Migrated(o.worker) {
 		return nil
 	}
+	if err := withoutPanic(ctx, o.newDelegate); err != nil {
+		return o.deleteWithoutDelegate(ctx, err)
+	}
 	return steps.Run(ctx,
-		o.newDelegate,
 		call(o, "PreDeleteHook", delegate.PreDeleteHook.PreDeleteHook),
 		o.deleteObjects,
 		call(o, "PostDeleteHook", delegate.PostDeleteHook.PostDeleteHook),
 	)
 }
 
+// deleteWithoutDelegate deletes the VMs, and still fails: only the delegate knows
+// what else the provider has created in the cloud.
+func (o *operation) deleteWithoutDelegate(ctx context.Context, cause error) error {
+	if delegate.RetryDelay(cause) > 0 {
+		return cause
+	}
+	o.delegate = nil
+	if err := o.deleteObjects(ctx); err != nil {
+		return errors.Join(cause, err)
+	}
+	return fmt.Errorf("the VMs of %s are deleted, but the provider's delete hooks could not run; mend the cause, or force the Shoot's deletion: %w",
+		kube.Describe(o.worker), cause)
+}
+
 func (o *operation) forceDelete(ctx context.Context) error {
+	if err := o.refreshIfExists(ctx); err != nil || o.rival != "" {
+		return err
+	}
 	return steps.Run(ctx,
-		o.refreshIfExists,
-		o.newDelegate,
+		o.newDelegateForHooks("ForceDeleteHook", false),
 		call(o, "ForceDeleteHook", delegate.ForceDeleteHook.ForceDeleteHook),
 		func(ctx context.Context) error {
 			if !o.ownsState() && !seal.Leaving(o.worker) {
@@ -104,14 +127,46 @@ func (o *operation) deleteObjects(ctx context.Context) error {
 		return err
 	}
 	return steps.Run(ctx,
-		o.deployClasses,
+		o.prepareClassesForDeletion,
 		o.renewAllCredentials,
-		o.startMCM,
+		o.startMCMToDelete,
 		o.awaitMCMInCharge,
 		o.deleteMachines,
 		o.deleteClasses,
 		o.awaitCredentialsReleased,
 	)
+}
+
+// prepareClassesForDeletion deploys the classes again, because their secrets may
+// hold credentials. If that fails, those in the seed will do.
+func (o *operation) prepareClassesForDeletion(ctx context.Context) error {
+	var failure error
+	if workers.LostCluster(o.worker, o.cluster) {
+		// Classes that are generated without it might not lead the driver to the VMs.
+		failure = fmt.Errorf("%w for %s, so its classes cannot be generated", ErrWrongCluster, kube.Describe(o.worker))
+	} else {
+		failure = withoutPanic(ctx, o.deployClasses)
+	}
+	if err := o.rebuildClasses(ctx); err != nil || failure == nil {
+		return cmp.Or(failure, err)
+	}
+	live, err := o.readLive(ctx, machines.Tree|machines.Classes)
+	if err != nil {
+		return errors.Join(failure, err)
+	}
+	if err := o.requireClasses(ctx, live); err != nil {
+		return errors.Join(failure, err)
+	}
+	o.announce(corev1.EventTypeWarning, "ClassesKept", "Deleting the machines through the classes as they are in the seed: %v", failure)
+	return nil
+}
+
+// startMCMToDelete leaves that to gardenlet, if there is one.
+func (o *operation) startMCMToDelete(ctx context.Context) error {
+	if !o.ownsState() {
+		return nil
+	}
+	return mcm.StartToDeleteAll(ctx, o.client, o.worker.Namespace)
 }
 
 func (o *operation) renewAllCredentials(ctx context.Context) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
@@ -16,7 +17,7 @@ import (
 
 // refusals are the errors by which the SDK declines to put VMs at risk.
 var refusals = []error{
-	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, ErrWrongCluster,
+	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, ErrWrongCluster, workers.ErrSecondWorker,
 	restore.ErrMissingState, restore.ErrConflict, restore.ErrUnwanted, delegate.ErrInvalidOutput,
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/steps"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
 )
@@ -23,13 +24,14 @@ import (
 // Under a gardenlet it only runs the hooks. Otherwise it stops MCM, seals a
 // snapshot in status.state and releases the machine objects, as [migrate.Run]
 // describes. With a nil Cluster it cannot tell which is right, and refuses
-// unless [WithOwner] says so.
+// unless [WithOwner] says so. If the factory fails, Migrate goes on without the
+// hooks and says so in an event, unless the error has a [delegate.RetryAfter].
 func (a *Actuator) Migrate(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	return a.run(ctx, log, "Migrate", worker, cluster, (*operation).migrate)
 }
 
 func (o *operation) migrate(ctx context.Context) error {
-	if err := o.refresh(ctx); err != nil {
+	if err := steps.Run(ctx, o.refresh, o.refuseIfSecondWorker); err != nil {
 		return err
 	}
 	handOver := o.leaveToGardenlet
@@ -37,15 +39,15 @@ func (o *operation) migrate(ctx context.Context) error {
 	case seal.Leaving(o.worker):
 		// A release that has begun is finished, whatever the Cluster or the delegate
 		// say by now. The pre hook succeeded before the seal.
-		return steps.Run(ctx, o.release, o.newDelegate, call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
-	case o.cluster == nil && o.owner == state.OwnerAuto:
+		return steps.Run(ctx, o.release, o.newDelegateForHooks("PostMigrateHook", true), call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
+	case (o.cluster == nil || workers.LostCluster(o.worker, o.cluster)) && o.owner == state.OwnerAuto:
 		return fmt.Errorf("%w for %s, so it is unknown who saves the machines: create Cluster %s, or pin the owner with actuator.WithOwner",
 			ErrWrongCluster, kube.Describe(o.worker), o.worker.Namespace)
 	case o.ownsState():
 		handOver = o.release
 	}
 	return steps.Run(ctx,
-		o.newDelegate,
+		o.newDelegateForHooks("PreMigrateHook and PostMigrateHook", true),
 		call(o, "PreMigrateHook", delegate.PreMigrateHook.PreMigrateHook),
 		handOver,
 		call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook),

@@ -63,12 +63,6 @@ func TestEventsTellOfRollsMovesAndRefusals(t *testing.T) {
 		require.NoError(t, destination.Restore())
 		require.NoError(t, destination.Restore())
 		assert.Equal(t, []string{"Normal StateRestored"}, reasons())
-
-		destination.UnderGardenlet("v1.155.2")
-		destination.StopMCM()
-		destination.EditPool(func(p *pool) { p.MachineType = "large" })
-		require.Error(t, destination.Reconcile())
-		assert.Equal(t, []string{"Normal RollStarted", "Warning MCMRestarted"}, reasons())
 	})
 }
 

@@ -4,15 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/metrics"
+	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
@@ -27,6 +29,8 @@ type operation struct {
 	worker   *extensionsv1alpha1.Worker
 	cluster  *delegate.Cluster
 	delegate delegate.WorkerDelegate
+	// rival names another Worker that owns the namespace's machine objects.
+	rival string
 }
 
 // run is what all operations have in common.
@@ -43,14 +47,24 @@ func (a *Actuator) run(ctx context.Context, log logr.Logger, name string, worker
 			return nil
 		}
 		o.announceRefusal(err)
-		return delegate.WithCodes(err, a.classify(err)...)
+		return delegate.WithCodes(prose.PlainError(err), a.classify(err)...)
 	})
 }
 
 // refresh is needed because the caller's Worker may come from a cache, and so
 // lack a seal.
-func (o *operation) refresh(ctx context.Context) error {
-	return workers.Refresh(ctx, o.client, o.worker)
+func (o *operation) refresh(ctx context.Context) (err error) {
+	o.rival, err = workers.RefreshAndFindRival(ctx, o.client, o.worker)
+	return err
+}
+
+// refuseIfSecondWorker keeps a Worker from taking another's machines for leftovers.
+func (o *operation) refuseIfSecondWorker(context.Context) error {
+	if o.rival == "" {
+		return nil
+	}
+	return fmt.Errorf("%w: the machines in namespace %s belong to Worker %s, so delete Worker %s, which touches none of them",
+		workers.ErrSecondWorker, o.worker.Namespace, o.rival, o.worker.Name)
 }
 
 // refreshIfExists lets a deletion finish for a Worker that is already gone.
@@ -93,10 +107,29 @@ func (o *operation) ownsState() bool {
 	return o.owner.Resolve(o.cluster) == state.OwnerExtension
 }
 
-// startMCM leaves that to gardenlet, if there is one.
-func (o *operation) startMCM(ctx context.Context) error {
-	if !o.ownsState() {
+// newDelegateForHooks serves the operations that Gardener's actuator does without a
+// delegate. A factory that logs in to the cloud must not hold them up, unless it
+// asks for a retry. After its failure o.delegate is nil, so no hook is called.
+func (o *operation) newDelegateForHooks(hooks string, mayRetry bool) steps.Step {
+	return func(ctx context.Context) error {
+		err := withoutPanic(ctx, o.newDelegate)
+		if err == nil || ctx.Err() != nil || mayRetry && delegate.RetryDelay(err) > 0 {
+			return err
+		}
+		o.delegate = nil
+		o.announce(corev1.EventTypeWarning, "HookSkipped", "%s could not run, if the provider has that, because its factory failed: %v", hooks, err)
 		return nil
 	}
-	return mcm.Start(ctx, o.client, o.worker.Namespace)
+}
+
+// withoutPanic turns a panic into an error. A delegate that was written for
+// Gardener's actuator may not expect a nil Cluster.
+func withoutPanic(ctx context.Context, step steps.Step) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the provider panicked, so see the extension's log: %v", cause)
+			logr.FromContextOrDiscard(ctx).Error(err, "The provider panicked", "stack", string(debug.Stack()))
+		}
+	}()
+	return step(ctx)
 }

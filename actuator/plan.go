@@ -3,6 +3,7 @@ package actuator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -21,7 +22,11 @@ type Action string
 
 // The actions. Where several apply, a [Change] names the one listed last.
 const (
-	ActionUnchanged     Action = "unchanged"
+	ActionUnchanged Action = "unchanged"
+	// ActionUnknown takes the place of ActionUnchanged if the delegate has a
+	// [delegate.PreReconcileHook] and no [delegate.PreviewHook]. What that hook
+	// does might replace the nodes.
+	ActionUnknown       Action = "unknown"
 	ActionUpdate        Action = "update"
 	ActionScale         Action = "scale"
 	ActionUpdateInPlace Action = "update in place"
@@ -52,24 +57,60 @@ type Plan struct {
 
 // Plan answers what a Reconcile of the Worker would do to its nodes. The Worker
 // need not be stored. Plan writes nothing, and of the delegate it calls only
-// GenerateMachineDeployments, so it cannot see a change to a class that keeps
+// PreviewHook and GenerateMachineDeployments, so it cannot see a change to a class that keeps
 // its name, or foresee an error of DeployMachineClasses.
 func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (*Plan, error) {
 	plan := &Plan{}
 	err := a.run(ctx, log, "Plan", worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
 		o.recorder = nil // An event would be a write.
 		r := o.newReconciliation()
-		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSealed, r.refuseIfUnrestored, r.refuseIfRotationIsLost,
-			r.newDelegate, r.generate, r.refuseIfRenamed); err != nil {
+		foreseen := true
+		preview := func(ctx context.Context) (err error) {
+			foreseen, err = o.preview(ctx)
+			return err
+		}
+		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSecondWorker, r.refuseIfSealed, r.refuseIfUnrestored, r.refuseIfClusterIsLost, r.refuseIfRotationIsLost,
+			r.newDelegate, preview, r.generate, r.refuseIfRenamed); err != nil {
 			return err
 		}
 		live, err := r.readLive(ctx, machines.Tree)
-		if err == nil {
-			plan.Changes = describe(r.goal, live, o.worker.Status.MachineDeployments, o.clock.Now())
+		if err != nil {
+			return err
 		}
-		return err
+		plan.Changes = describe(r.goal, live, o.worker.Status.MachineDeployments, o.clock.Now())
+		if !foreseen {
+			markUnknown(plan.Changes)
+		}
+		return nil
 	})
 	return plan, err
+}
+
+// preview reports whether the delegate will generate what it would after its
+// PreReconcileHook.
+func (o *operation) preview(ctx context.Context) (foreseen bool, err error) {
+	if _, previews := o.delegate.(delegate.PreviewHook); !previews {
+		_, prepares := o.delegate.(delegate.PreReconcileHook)
+		return !prepares, nil
+	}
+	err = call(o, "PreviewHook", delegate.PreviewHook.PreviewHook)(ctx)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return false, nil
+	}
+	return true, err
+}
+
+// markUnknown qualifies each change that promises to keep the nodes.
+func markUnknown(changes []Change) {
+	const doubt = "the provider's PreReconcileHook has no preview, and might replace the nodes"
+	for i := range changes {
+		switch c := &changes[i]; c.Action {
+		case ActionUnchanged:
+			c.Action, c.Cause = ActionUnknown, doubt
+		case ActionUpdate, ActionScale:
+			c.Cause += "; " + doubt
+		}
+	}
 }
 
 // String returns the plan as a table, and below it the Machines that would go.

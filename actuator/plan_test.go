@@ -1,7 +1,9 @@
 package actuator_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"testing"
 
@@ -111,4 +113,59 @@ func TestPlanRefusesAWorkerWhoseRestoreIsYetToCome(t *testing.T) {
 	_, err := actuator.New(r.SDK(), r.Factory).Plan(t.Context(), logr.Discard(), r.Worker(), r.Cluster)
 	assert.ErrorIs(t, err, state.ErrSealed)
 	assert.Empty(t, r.Writes())
+}
+
+// placed puts the name of a placement group, which its hook creates, into its classes' names.
+type placed struct {
+	delegate.WorkerDelegate
+	want, group string
+}
+
+func (p *placed) PreReconcileHook(context.Context) error {
+	p.group = p.want
+	return nil
+}
+
+func (p *placed) GenerateMachineDeployments(ctx context.Context) (delegate.MachineDeployments, error) {
+	wanted, err := p.WorkerDelegate.GenerateMachineDeployments(ctx)
+	for i := range wanted {
+		wanted[i].ClassName += p.group
+	}
+	return wanted, err
+}
+
+type previewed struct {
+	*placed
+	failure error
+}
+
+func (p previewed) PreviewHook(ctx context.Context) error {
+	return cmp.Or(p.failure, p.PreReconcileHook(ctx))
+}
+
+func TestPlanSaysUnchangedOnlyIfItKnows(t *testing.T) {
+	type wrap = func(delegate.WorkerDelegate) delegate.WorkerDelegate
+	previewing := func(group string, failure error) wrap {
+		return func(d delegate.WorkerDelegate) delegate.WorkerDelegate {
+			return previewed{&placed{WorkerDelegate: d, want: group}, failure}
+		}
+	}
+	for name, c := range map[string]struct {
+		wrap wrap
+		want actuator.Action
+	}{
+		"no hook":                    {func(d delegate.WorkerDelegate) delegate.WorkerDelegate { return struct{ delegate.WorkerDelegate }{d} }, actuator.ActionUnchanged},
+		"a hook without a preview":   {func(d delegate.WorkerDelegate) delegate.WorkerDelegate { return &placed{WorkerDelegate: d, want: "-g"} }, actuator.ActionUnknown},
+		"a preview that cannot tell": {previewing("", errors.ErrUnsupported), actuator.ActionUnknown},
+		"a preview of no change":     {previewing("", nil), actuator.ActionUnchanged},
+		"a preview of a new group":   {previewing("-g", nil), actuator.ActionRoll},
+	} {
+		r := rig.Running(t, rig.Pool("cpu", 1, 1, "a"))
+		inner := r.Factory
+		r.Factory = delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
+			d, err := inner.WorkerDelegate(ctx, worker, cluster)
+			return c.wrap(d), err
+		})
+		assert.Equal(t, c.want, plan(r, r.Worker()).Changes[0].Action, name)
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -27,8 +29,9 @@ import (
 // what is no longer wanted. After an error, nothing has been removed that a
 // machine still needs.
 //
-// It refuses a Worker in the middle of a move with [state.ErrSealed], and a
-// Cluster that would give running pools new names with [ErrWrongCluster].
+// It refuses a Worker in the middle of a move with [state.ErrSealed], a second
+// Worker in a namespace, and with [ErrWrongCluster] a Cluster that has been deleted
+// or would give running pools new names.
 func (a *Actuator) Reconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	return a.run(ctx, log, "Reconcile", worker, cluster, (*operation).reconcile)
 }
@@ -39,8 +42,12 @@ type reconciliation struct {
 	goal rollout.Goal
 	// written and unwanted are the deployments as they were after the apply step.
 	written, unwanted []*machinev1alpha1.MachineDeployment
-	// untidy says that there are classes or class secrets to clean up.
-	untidy bool
+	// classes has the classes and their secrets as they were after that step.
+	classes *machines.Objects
+	// hasLeftovers says that some of them may have to be cleaned up.
+	hasLeftovers bool
+	// needsMCM says that MCM has work to do.
+	needsMCM bool
 }
 
 func (o *operation) newReconciliation() *reconciliation {
@@ -52,18 +59,25 @@ func (o *operation) reconcile(ctx context.Context) error {
 	r := o.newReconciliation()
 	return steps.Run(ctx,
 		r.refresh,
+		r.refuseIfSecondWorker,
 		r.refuseIfSealed,
 		r.sealIfUnrestored,
+		r.refuseIfClusterIsLost,
 		r.refuseIfRotationIsLost,
 		r.newDelegate,
 		call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook),
 		r.generate,
 		r.refuseIfRenamed,
-		r.noteRotation,
+		r.noteCluster,
 		r.deployClasses,
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
-		r.apply,
+		r.settleDrain,
+		r.writeDeployments,
 		r.publish,
+		r.replaceTerminatingClasses,
+		r.rebuildClassesIfMissing,
+		r.startMCM,
+		r.waitForDeletedDeployments,
 		r.awaitMachines,
 		r.cleanUp,
 		r.stopMCMIfHibernating,
@@ -76,63 +90,72 @@ func (r *reconciliation) generate(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *reconciliation) apply(ctx context.Context) error {
-	needsMCM, err := r.settleDrain(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.writeDeployments(ctx); err != nil || !needsMCM {
-		return err
-	}
-	if err := r.startMCM(ctx); err != nil {
-		return err
-	}
-	return r.outliveDeletions(ctx)
-}
-
 // settleDrain comes before the deployments are written, which makes Machines go.
-// It also reports whether MCM will have work to do.
-func (r *reconciliation) settleDrain(ctx context.Context) (needsMCM bool, err error) {
+func (r *reconciliation) settleDrain(ctx context.Context) error {
 	if r.goal.Hibernating {
 		live, err := r.readLive(ctx, machines.Machines)
 		if err != nil {
-			return false, err
+			return err
 		}
-		return len(live.Machines) > 0, machines.SkipDrain(ctx, r.client, live.Machines)
+		r.needsMCM = len(live.Machines) > 0
+		return machines.SkipDrain(ctx, r.client, live.Machines)
 	}
+	r.needsMCM = true
 	// A hibernation may have been called off. The cache will do, because a drain
 	// harms no Machine.
 	seen, err := machines.Read(ctx, r.cached, r.worker.Namespace, machines.Machines, client.UnsafeDisableDeepCopy)
 	if err != nil {
-		return false, err
+		return err
 	}
-	return true, machines.RestoreDrain(ctx, r.client, seen.Machines)
+	return machines.RestoreDrain(ctx, r.client, seen.Machines)
+}
+
+// startMCM leaves that to gardenlet, if there is one.
+func (r *reconciliation) startMCM(ctx context.Context) error {
+	switch {
+	case !r.needsMCM || !r.ownsState():
+		return nil
+	case r.goal.Hibernating:
+		return mcm.StartToDeleteAll(ctx, r.client, r.worker.Namespace)
+	default:
+		return mcm.Start(ctx, r.client, r.worker.Namespace)
+	}
 }
 
 func (r *reconciliation) writeDeployments(ctx context.Context) error {
 	applied, err := rollout.Apply(ctx, r.client, r.goal)
 	r.written, r.unwanted = applied.Written, applied.Unwanted
+	for _, d := range r.written {
+		if d.Status.ObservedGeneration < d.Generation {
+			r.unobserved.note(d, r.clock.Now())
+		}
+	}
 	if err == nil && len(applied.Rolled) > 0 {
 		r.announce(corev1.EventTypeNormal, "RollStarted", "Updating the machines of %s", prose.List(applied.Rolled))
 	}
 	return err
 }
 
-// outliveDeletions serves a pool that was removed and added again before its
+// waitForDeletedDeployments serves a pool that was removed and added again before its
 // deployments had gone, as happens during hibernation.
-func (r *reconciliation) outliveDeletions(ctx context.Context) error {
-	doomed := kube.Filter(r.written, func(d *machinev1alpha1.MachineDeployment) bool { return d.DeletionTimestamp != nil })
-	if len(doomed) == 0 {
+func (r *reconciliation) waitForDeletedDeployments(ctx context.Context) error {
+	terminating := kube.Filter(r.written, func(d *machinev1alpha1.MachineDeployment) bool { return d.DeletionTimestamp != nil })
+	if len(terminating) == 0 || !r.needsMCM {
 		return nil
 	}
-	if err := r.awaitGone(ctx, among(doomed)); err != nil {
+	if err := r.awaitGone(ctx, among(terminating)); err != nil {
 		return err
 	}
 	return steps.Run(ctx, r.deployClasses, r.writeDeployments)
 }
 
 func (r *reconciliation) awaitMachines(ctx context.Context) error {
-	ready := func(seen *machines.Objects) (wait.Status, error) { return rollout.Ready(r.written, seen) }
+	ready := func(seen *machines.Objects) (wait.Status, error) {
+		if status, err := rollout.Ready(r.written, seen); err != nil || status.Pending != "" {
+			return status, err
+		}
+		return rollout.Replaceable(r.goal.Wanted, r.unwanted, seen), nil
+	}
 	if r.goal.Hibernating {
 		controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace)
 		if err != nil {
@@ -149,20 +172,7 @@ func (r *reconciliation) awaitMachines(ctx context.Context) error {
 	if err == nil {
 		return recordErr
 	}
-	return errors.Join(err, recordErr, r.restartMCMIfStuck(ctx))
-}
-
-func (r *reconciliation) restartMCMIfStuck(ctx context.Context) error {
-	live, err := r.readLive(ctx, machines.Sets|machines.Deployments)
-	if err != nil {
-		return err
-	}
-	stuck := rollout.Stuck(live, r.clock.Now())
-	if len(stuck) == 0 {
-		return nil
-	}
-	r.announce(corev1.EventTypeWarning, "MCMRestarted", "Restarting machine-controller-manager, which has made no MachineSet for %s", prose.List(stuck))
-	return mcm.Restart(ctx, r.client, r.worker.Namespace)
+	return errors.Join(r.explain(ctx, err), recordErr)
 }
 
 func (r *reconciliation) stopMCMIfHibernating(ctx context.Context) error {
@@ -176,5 +186,26 @@ func (r *reconciliation) stopMCMIfHibernating(ctx context.Context) error {
 	if err := r.awaitGone(ctx, func(seen *machines.Objects) *machines.Objects { return &machines.Objects{Machines: seen.Machines} }); err != nil {
 		return err
 	}
+	live, err := r.readLive(ctx, machines.Sets)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(live.Sets, func(set *machinev1alpha1.MachineSet) bool { return set.Spec.Replicas > 0 }) {
+		return r.stopMCMThatMayCreate(ctx)
+	}
 	return mcm.ScaleDown(ctx, r.client, r.worker.Namespace)
+}
+
+// stopMCMThatMayCreate stops an MCM that has not seen the hibernation. It may be
+// unable to work at all, or be creating a machine right now.
+func (r *reconciliation) stopMCMThatMayCreate(ctx context.Context) error {
+	if err := mcm.Stop(ctx, r.client, r.worker.Namespace, r.timeout); err != nil {
+		return err
+	}
+	live, err := r.readLive(ctx, machines.Machines)
+	if err != nil || len(live.Machines) == 0 {
+		return err
+	}
+	return errors.Join(fmt.Errorf("machine-controller-manager created %s while it was stopped for the hibernation; the next retry deletes that", live.Summary()),
+		mcm.StartToDeleteAll(ctx, r.client, r.worker.Namespace))
 }

@@ -35,7 +35,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
@@ -78,7 +77,7 @@ func (c frozenCache) List(ctx context.Context, list client.ObjectList, opts ...c
 	return c.Reader.List(ctx, list, opts...)
 }
 
-func (cachedManager) GetEventRecorder(string) recorder.EventRecorder { return &events.FakeRecorder{} }
+func (cachedManager) GetEventRecorder(string) events.EventRecorder { return &events.FakeRecorder{} }
 
 func (m cachedManager) GetClient() client.Client    { return kube.Split(m.frozen, m.live) }
 func (m cachedManager) GetAPIReader() client.Reader { return m.live }
@@ -286,8 +285,8 @@ func TestB16EveryErrorKeepsItsCode(t *testing.T) {
 		methods string
 	}{
 		{(*actuator.Actuator).Reconcile, "Factory PreReconcileHook GenerateMachineDeployments DeployMachineClasses UpdateMachineImagesStatus PostReconcileHook"},
-		{(*actuator.Actuator).Delete, "Factory PreDeleteHook DeployMachineClasses PostDeleteHook"},
-		{(*actuator.Actuator).ForceDelete, "Factory ForceDeleteHook"},
+		{(*actuator.Actuator).Delete, "Factory PreDeleteHook PostDeleteHook"},
+		{(*actuator.Actuator).ForceDelete, "ForceDeleteHook"},
 		{(*actuator.Actuator).Migrate, "Factory PreMigrateHook PostMigrateHook"},
 		{(*actuator.Actuator).Restore, "Factory PreRestoreHook GenerateMachineDeployments DeployMachineClasses"},
 	} {
@@ -396,6 +395,7 @@ func TestB19InvalidOutputIsRejectedBeforeAnyWrite(t *testing.T) {
 
 func TestNilInputDoesNotPanic(t *testing.T) {
 	r := rig.Running(t)
+	goOnWithoutCluster(r)
 	for _, cluster := range []*delegate.Cluster{nil, {}} {
 		r.Cluster = cluster
 		assert.NoError(t, r.Reconcile(), "the image is found in the status")
@@ -446,19 +446,36 @@ func TestAPreservedFailedMachineDoesNotBlock(t *testing.T) {
 	assert.Equal(t, int32(1), r.Objects().Deployments[0].Status.PreservedFailedReplicas)
 }
 
-func TestAStuckMCMIsRestartedOnlyAfterAFailedWait(t *testing.T) {
-	for timeout, restarts := range map[time.Duration]bool{time.Minute: false, 3 * time.Minute: true} {
-		synctest.Test(t, func(t *testing.T) {
-			r := rig.Running(t)
-			r.UnderGardenlet("v1.155.2")
-			r.StopMCM()
-			stuck := &corev1.Pod{ObjectMeta: r.Meta("stuck")}
-			stuck.Labels = map[string]string{"role": mcm.Name}
-			r.Create(stuck)
-			r.NewImage()
-			r.Options = []actuator.Option{actuator.WithTimeout(timeout)}
-			require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
-			assert.Equal(t, restarts, slices.Contains(r.Writes(), "delete Pod stuck"))
+// failNewMachine has a Reconcile create one machine, which fails and is preserved.
+func failNewMachine(r *rig.Rig) (name string) {
+	before := r.Cloud.Ledger()
+	heal := r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+	require.ErrorIs(r.T, r.Reconcile(), delegate.ErrTimeout)
+	vm := r.Cloud.Ledger().Since(before).Created[0]
+	require.NoError(r.T, r.Cloud.DeleteVM(vm.ID))
+	heal()
+	return vm.Machine
+}
+
+func TestAPreservedFailedMachineIsNoReplacement(t *testing.T) {
+	for name, change := range map[string]func(*pool){
+		"for a removed pool": func(p *pool) { p.Name = "new" },
+		"in a roll":          func(p *pool) { p.MachineImage.Version = "2.0.0" },
+	} {
+		rig.Test(t, name, func(t *testing.T) {
+			p := rig.Pool("old", 1, 1, "a")
+			p.MachineControllerManagerSettings = &gardencorev1beta1.MachineControllerManagerSettings{AutoPreserveFailedMachineMax: new(int32(1))}
+			r := rig.Running(t, p)
+			working := r.Cloud.VMs()
+			r.EditPool(change)
+			failed := failNewMachine(r)
+			assert.ErrorContains(t, r.Reconcile(), "delete "+failed+" to have it replaced")
+			assert.Equal(t, working, r.Cloud.VMs())
+
+			require.NoError(t, r.Client.Delete(t.Context(), &machinev1alpha1.Machine{ObjectMeta: r.Meta(failed)}))
+			require.NoError(t, r.Reconcile())
+			assert.Len(t, r.Cloud.VMs(), 1)
+			assert.NotEqual(t, working, r.Cloud.VMs())
 		})
 	}
 }

@@ -31,7 +31,7 @@ func (a *Actuator) RestoreWithoutReconcile(ctx context.Context, log logr.Logger,
 }
 
 func (o *operation) restore(ctx context.Context) error {
-	if err := steps.Run(ctx, o.refuseIfRotationIsLost, o.newDelegate); err != nil {
+	if err := steps.Run(ctx, o.refuseIfRestoreIsUnsafe, o.newDelegate); err != nil {
 		return err
 	}
 	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate,
@@ -44,4 +44,11 @@ func (o *operation) restore(ctx context.Context) error {
 		o.logOmissions(result.LeftOut)
 	}
 	return err
+}
+
+func (o *operation) refuseIfRestoreIsUnsafe(ctx context.Context) error {
+	// The caller's Worker may carry a state that the stored one lacks.
+	check := *o
+	check.worker = o.worker.DeepCopy()
+	return steps.Run(ctx, check.refresh, check.refuseIfSecondWorker, check.refuseIfClusterIsLost, check.refuseIfRotationIsLost)
 }

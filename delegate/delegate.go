@@ -29,7 +29,7 @@ type WorkerDelegate interface {
 	// back. Delete calls it if a machine object or MCM's finalizer on the
 	// credentials is left, with no earlier call of GenerateMachineDeployments.
 	// It must delete nothing. If it fails, what it wrote stays and the operation
-	// ends.
+	// ends, except that Delete goes on if the classes in the seed are intact.
 	DeployMachineClasses(context.Context) error
 
 	// UpdateMachineImagesStatus records the images in use in the Worker's
@@ -47,9 +47,11 @@ type Factory interface {
 	// Cluster, and each of its parts, may be nil.
 	//
 	// It is called for many Workers at once: at the start of an operation, and
-	// again for the Reconcile that ends a Restore. It must change nothing. An
-	// error ends the operation, a forced deletion too, so leave calls to the
-	// cloud to the delegate's methods.
+	// again for the Reconcile that ends a Restore. It must change nothing.
+	//
+	// An error ends Reconcile, Restore and Plan. ForceDelete and Migrate go on
+	// without their hooks. Delete deletes the VMs without its hooks, and then fails.
+	// An error with [RetryAfter] ends Migrate and Delete at once.
 	WorkerDelegate(context.Context, *extensionsv1alpha1.Worker, *Cluster) (WorkerDelegate, error)
 }
 

@@ -3,14 +3,11 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
@@ -94,7 +91,7 @@ func (m *migration) releaseObjects(ctx context.Context, objects *machines.Object
 // releaseObject drops the finalizers first. A Machine that is deleted while it
 // has them would lose its VM if the move were undone.
 func (m *migration) releaseObject(ctx context.Context, object client.Object) error {
-	if err := m.dropFinalizers(ctx, object); err != nil || object.GetDeletionTimestamp() != nil {
+	if err := machines.DropFinalizers(ctx, m.client, object); err != nil || object.GetDeletionTimestamp() != nil {
 		return err
 	}
 	return m.client.Delete(ctx, object)
@@ -111,44 +108,11 @@ func (m *migration) freeSecrets(ctx context.Context, objects *machines.Objects) 
 	for key := range keys {
 		secret, err := machines.ReadSecret(ctx, m.client, key)
 		if secret != nil {
-			err = client.IgnoreNotFound(m.dropFinalizers(ctx, secret))
+			err = client.IgnoreNotFound(machines.DropFinalizers(ctx, m.client, secret))
 		}
 		if err != nil {
 			return fmt.Errorf("releasing Secret %s: %w", key, err)
 		}
 	}
 	return nil
-}
-
-func (m *migration) dropFinalizers(ctx context.Context, object client.Object) error {
-	if !machines.Held(object) {
-		return nil
-	}
-	// Written out, because computing it would serialize each Machine twice.
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string     `json:"resourceVersion"`
-			Finalizers      []string   `json:"finalizers"`
-			ManagedFields   []struct{} `json:"managedFields,omitempty"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.ResourceVersion = object.GetResourceVersion()
-	patch.Metadata.Finalizers = kube.Filter(object.GetFinalizers(), func(name string) bool { return !machines.IsFinalizer(name) })
-	var answer client.Object
-	if machine, ok := object.(*machinev1alpha1.Machine); ok {
-		// Machines are many, and about to go. One empty entry resets the managed
-		// fields, which spares the server their upkeep, and only metadata is sent back.
-		patch.Metadata.ManagedFields = []struct{}{{}}
-		answer = &metav1.PartialObjectMetadata{
-			TypeMeta:   metav1.TypeMeta{APIVersion: machinev1alpha1.SchemeGroupVersion.String(), Kind: "Machine"},
-			ObjectMeta: metav1.ObjectMeta{Namespace: machine.Namespace, Name: machine.Name},
-		}
-	} else {
-		answer = object.DeepCopyObject().(client.Object)
-	}
-	data, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	return m.client.Patch(ctx, answer, client.RawPatch(types.MergePatchType, data))
 }

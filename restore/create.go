@@ -10,7 +10,6 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -109,13 +108,12 @@ func (r *replay) deployClasses(ctx context.Context) error {
 		if classes[name] != nil {
 			continue
 		}
-		class := classes[r.plan.oldClasses[name]].DeepCopy()
+		class := classes[r.plan.oldClasses[name]]
 		if class == nil {
 			return fmt.Errorf("%w for %s: DeployMachineClasses did not create MachineClass %s, from which the saved machines' class %s is rebuilt",
 				delegate.ErrInvalidOutput, kube.Describe(r.worker), r.plan.oldClasses[name], name)
 		}
-		class.ObjectMeta = metav1.ObjectMeta{Name: name, Namespace: class.Namespace, Labels: class.Labels}
-		standIns = append(standIns, class)
+		standIns = append(standIns, machines.StandIn(name, class))
 	}
 	return create(ctx, r, standIns, nil)
 }

@@ -63,6 +63,9 @@ func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, 
 	if a.owner.Resolve(cluster) != OwnerExtension || !writable(worker) {
 		return nil
 	}
+	if a.owner == OwnerAuto && workers.LostCluster(worker, cluster) {
+		return nil // It may have named a gardenlet, whose next restore a snapshot here would break.
+	}
 	return client.IgnoreNotFound(kube.OnConflict(func() error { return a.save(ctx, worker) }))
 }
 

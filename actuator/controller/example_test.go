@@ -30,6 +30,6 @@ func Example() {
 	if err := errors.Join(err, c.Get(ctx, key, worker)); err != nil {
 		panic(err)
 	}
-	fmt.Println(worker.Status.LastOperation.Description, worker.Finalizers, len(worker.Annotations))
-	// Output: Create succeeded [extensions.gardener.cloud/worker] 0
+	fmt.Println(worker.Status.LastOperation.Description, worker.Finalizers)
+	// Output: Create succeeded [extensions.gardener.cloud/worker]
 }

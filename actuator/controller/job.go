@@ -70,6 +70,8 @@ func (j *job) run(ctx context.Context) (err error) {
 	j.turn.report = progress.set
 	ctx, cancel := context.WithTimeout(wait.WithObserver(ctx, j.turn), j.timeout)
 	defer cancel()
+	returned := j.reportIfOverdue(ctx)
+	defer returned()
 	// A provider's bug should show in the status of the Worker that trips it.
 	defer func() {
 		if cause := recover(); cause != nil {

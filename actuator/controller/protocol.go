@@ -87,8 +87,16 @@ func (s settings) admitsChange(before, after *extensionsv1alpha1.Worker) bool {
 	// Admitting our own writes would retry a failure at once, without back-off.
 	if !supersedes(before, after) && (!equality.Semantic.DeepEqual(before.Status, after.Status) ||
 		controllerutil.ContainsFinalizer(before, Finalizer) != controllerutil.ContainsFinalizer(after, Finalizer) ||
-		before.Annotations[seal.Annotation] != after.Annotations[seal.Annotation]) {
+		before.Annotations[seal.Annotation] != after.Annotations[seal.Annotation] || notesCluster(before, after)) {
 		return false
 	}
 	return asksForWork(after) || after.DeletionTimestamp != nil || s.ignoreAnnotation && before.Generation != after.Generation
+}
+
+// notesCluster reports whether a change is the actuator's note on the Cluster.
+func notesCluster(before, after *extensionsv1alpha1.Worker) bool {
+	gains := func(key, value string) bool {
+		return before.Annotations[key] != value && after.Annotations[key] == value
+	}
+	return gains(workers.ClusterAnnotation, workers.ClusterRequired) || gains(workers.RotatedAnnotation, "true")
 }

@@ -20,14 +20,10 @@ const (
 	progressDelay = 2 * time.Second
 	// progressInterval is the least time between two progress writes.
 	progressInterval = 10 * time.Second
-	// maxDescription keeps an error, which is stored twice, within the room that
-	// state.MaxSize leaves.
-	maxDescription = 16 << 10
 )
 
 // setLastOperation records the start of the operation, or how it ended.
 func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.LastOperationState, percent int32, description string, failure error) error {
-	description = prose.Truncate(description, maxDescription)
 	last := j.lastOperation(outcome, percent, description)
 	// The fields are written in full, because progress writes have passed by
 	// j.worker, and a difference from it would miss them.
@@ -37,14 +33,15 @@ func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.La
 		status["observedGeneration"], status["lastError"] = j.asked.Generation, nil
 	case gardencorev1beta1.LastOperationStateError:
 		status["observedGeneration"] = j.asked.Generation
-		status["lastError"] = map[string]any{"description": description, "codes": delegate.Codes(failure), "lastUpdateTime": last.LastUpdateTime}
+		status["lastError"] = map[string]any{"description": last.Description, "codes": delegate.Codes(failure), "lastUpdateTime": last.LastUpdateTime}
 	}
 	return workers.MergeStatus(ctx, j.client, j.worker, status)
 }
 
 func (j *job) lastOperation(outcome gardencorev1beta1.LastOperationState, percent int32, description string) gardencorev1beta1.LastOperation {
 	return gardencorev1beta1.LastOperation{
-		Type: j.operation, State: outcome, Progress: percent, Description: description, LastUpdateTime: metav1.NewTime(time.Now()),
+		Type: j.operation, State: outcome, Progress: percent, LastUpdateTime: metav1.NewTime(time.Now()),
+		Description: prose.Plain(description, prose.MaxStatusText),
 	}
 }
 

@@ -13,6 +13,6 @@ const maxNote = 1024
 // Emit records an event, unless the recorder is nil. note is not a format.
 func Emit(to events.EventRecorder, about client.Object, eventType, reason, action, note string) {
 	if to != nil {
-		to.Eventf(about, nil, eventType, reason, action, "%s", prose.Truncate(note, maxNote))
+		to.Eventf(about, nil, eventType, reason, action, "%s", prose.Plain(note, maxNote))
 	}
 }

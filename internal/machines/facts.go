@@ -38,6 +38,12 @@ func HasVM(machine *machinev1alpha1.Machine) bool {
 	return machine.Spec.ProviderID != "" || machine.Labels[machinev1alpha1.NodeLabelKey] != ""
 }
 
+// PreservedAsFailed reports whether MCM keeps a failed Machine for inspection.
+func PreservedAsFailed(machine *machinev1alpha1.Machine) bool {
+	status := machine.Status.CurrentStatus
+	return status.PreserveExpiryTime != nil && status.Phase == machinev1alpha1.MachineFailed
+}
+
 // InPlaceReason returns the reason of a Machine's InPlaceUpdate condition, or "".
 func InPlaceReason(machine *machinev1alpha1.Machine) string {
 	for _, condition := range machine.Status.Conditions {

@@ -3,7 +3,9 @@
 package mcm
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -50,13 +53,54 @@ func stateOf(deployment *appsv1.Deployment) State {
 	}
 }
 
-// Start scales a stopped MCM to 1.
+// meltdownAnnotation says that dependency-watchdog has stopped MCM.
+const meltdownAnnotation = "dependency-watchdog.gardener.cloud/meltdown-protection-active"
+
+// ErrProtected means that dependency-watchdog keeps MCM stopped. The Shoot's nodes
+// cannot reach its API server then, and MCM would replace all of them.
+var ErrProtected = errors.New("dependency-watchdog has stopped machine-controller-manager")
+
+// Start scales a stopped MCM to 1, unless dependency-watchdog has stopped it.
 func Start(ctx context.Context, c client.Client, namespace string) error {
-	deployment, err := read(ctx, c, namespace)
+	return start(ctx, c, namespace, protected)
+}
+
+// StartToDeleteAll scales a stopped MCM to 1 when every VM is to be deleted, so
+// that dependency-watchdog has nothing left to protect.
+func StartToDeleteAll(ctx context.Context, c client.Client, namespace string) error {
+	return start(ctx, c, namespace, func(*appsv1.Deployment) error { return nil })
+}
+
+func start(ctx context.Context, c client.Client, namespace string, refusal func(*appsv1.Deployment) error) error {
+	return kube.OnConflict(func() error {
+		deployment, err := read(ctx, c, namespace)
+		if stateOf(deployment) != Stopped {
+			return err
+		}
+		if err := refusal(deployment); err != nil {
+			return err
+		}
+		patch := kube.LockedPatch(deployment)
+		delete(deployment.Annotations, meltdownAnnotation)
+		return scale(ctx, c, deployment, patch, 1)
+	})
+}
+
+func protected(deployment *appsv1.Deployment) error {
+	if !metav1.HasAnnotation(deployment.ObjectMeta, meltdownAnnotation) {
+		return nil
+	}
+	return fmt.Errorf("%w in namespace %s, so that it does not replace nodes that cannot reach their API server; "+
+		"it starts it again when they can, or remove the annotation %s from %s", ErrProtected, deployment.Namespace, meltdownAnnotation, kube.Describe(deployment))
+}
+
+// RequireRunning returns an error that says why, if MCM is stopped.
+func RequireRunning(ctx context.Context, r client.Reader, namespace string) error {
+	deployment, err := read(ctx, r, namespace)
 	if stateOf(deployment) != Stopped {
 		return err
 	}
-	return scale(ctx, c, deployment, 1)
+	return cmp.Or(protected(deployment), fmt.Errorf("%s has 0 replicas", kube.Describe(deployment)))
 }
 
 // ScaleDown scales MCM to 0. Its pods may act for a while yet.
@@ -65,7 +109,7 @@ func ScaleDown(ctx context.Context, c client.Client, namespace string) error {
 	if stateOf(deployment) != Running {
 		return err
 	}
-	return scale(ctx, c, deployment, 0)
+	return scaleDown(ctx, c, deployment)
 }
 
 // Stop scales MCM to 0 and returns when none of its pods is left.
@@ -74,7 +118,7 @@ func Stop(ctx context.Context, c client.Client, namespace string, timeout time.D
 		// Scaled on every round, in case somebody starts it again meanwhile.
 		deployment, err := read(ctx, c, namespace)
 		if stateOf(deployment) == Running {
-			err = scale(ctx, c, deployment, 0)
+			err = scaleDown(ctx, c, deployment)
 		}
 		if err != nil {
 			return wait.Status{}, err
@@ -96,13 +140,15 @@ func mayYetStart(d *appsv1.Deployment) bool {
 	return d != nil && d.Status.ObservedGeneration > 0 && (d.Status.ObservedGeneration < d.Generation || d.Status.Replicas > 0)
 }
 
-// Restart deletes MCM's pods.
-func Restart(ctx context.Context, c client.Client, namespace string) error {
+// Restart deletes those of MCM's pods that were created before the given time,
+// and reports whether there was one.
+func Restart(ctx context.Context, c client.Client, namespace string, before time.Time) (bool, error) {
 	live, err := pods(ctx, c, namespace)
 	if err != nil {
-		return err
+		return false, err
 	}
-	return kube.Delete(ctx, c, live)
+	old := kube.Filter(live, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.Time.Before(before) })
+	return len(old) > 0, kube.Delete(ctx, c, old)
 }
 
 func read(ctx context.Context, r client.Reader, namespace string) (*appsv1.Deployment, error) {
@@ -115,9 +161,12 @@ func read(ctx context.Context, r client.Reader, namespace string) (*appsv1.Deplo
 	return deployment, nil
 }
 
-func scale(ctx context.Context, c client.Writer, deployment *appsv1.Deployment, replicas int32) error {
+func scaleDown(ctx context.Context, c client.Writer, deployment *appsv1.Deployment) error {
+	return scale(ctx, c, deployment, client.MergeFrom(deployment.DeepCopy()), 0)
+}
+
+func scale(ctx context.Context, c client.Writer, deployment *appsv1.Deployment, patch client.Patch, replicas int32) error {
 	logr.FromContextOrDiscard(ctx).Info("Scaling machine-controller-manager", "replicas", replicas)
-	patch := client.MergeFrom(deployment.DeepCopy())
 	deployment.Spec.Replicas = &replicas
 	if err := c.Patch(ctx, deployment, patch); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("scaling %s to %d: %w", kube.Describe(deployment), replicas, err)

@@ -89,9 +89,10 @@ func Operation(ctx context.Context, name string, run func(context.Context) error
 }
 
 // Call runs a method of the provider, and records it. An error says which
-// method failed.
+// method failed. A slow call counts as a wait, so it holds up no other Worker.
 func Call(ctx context.Context, method string, call func(context.Context) error) error {
-	if err := timed(delegateCalls, method, func() error { return call(ctx) }); err != nil {
+	pending := wait.For("the provider's %s to return", method)
+	if err := timed(delegateCalls, method, func() error { return wait.IfSlow(ctx, pending, call) }); err != nil {
 		return fmt.Errorf("%s: %w", method, err)
 	}
 	return nil

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/workerkit/workerkit/internal/wait"
 )
@@ -9,13 +10,12 @@ import (
 // waiter counts one operation in the gauge for as long as it waits.
 type waiter struct {
 	next    wait.Observer
-	counted bool
+	counted atomic.Bool
 }
 
 // Waiting implements [wait.Observer].
 func (w *waiter) Waiting(status wait.Status) {
-	if !w.counted {
-		w.counted = true
+	if !w.counted.Swap(true) {
 		waiting.Inc()
 	}
 	w.next.Waiting(status)
@@ -28,8 +28,7 @@ func (w *waiter) Working(ctx context.Context) error {
 }
 
 func (w *waiter) leave() {
-	if w.counted {
-		w.counted = false
+	if w.counted.Swap(false) {
 		waiting.Dec()
 	}
 }

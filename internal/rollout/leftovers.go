@@ -13,36 +13,39 @@ import (
 	"github.com/workerkit/workerkit/internal/machines"
 )
 
-// Leftovers returns the classes and class secrets that may be deleted.
-//
-// One that is still in use may go only under MCM's finalizer, which keeps it
-// for as long as it is needed. MCM has yet to put that on a restored class.
+// Leftovers returns the classes and class secrets that are neither wanted nor used.
 func Leftovers(wanted delegate.MachineDeployments, seen *machines.Objects) ([]*machinev1alpha1.MachineClass, []*metav1.PartialObjectMetadata) {
-	wantedClasses, wantedSecrets, usedClasses := sets.New[string](), sets.New[string](), sets.New[string]()
+	needed, wantedSecrets := sets.KeySet(seen.UsedClasses()), sets.New[string]()
 	for _, d := range wanted {
-		wantedClasses.Insert(d.ClassName)
+		needed.Insert(d.ClassName)
 		wantedSecrets.Insert(d.SecretName)
 	}
-	for _, machine := range seen.Machines {
-		usedClasses.Insert(machine.Spec.Class.Name)
-	}
-	var kept, fading, classes []*machinev1alpha1.MachineClass
+	var kept, classes []*machinev1alpha1.MachineClass
 	for _, class := range seen.Classes {
-		switch {
-		case wantedClasses.Has(class.Name), usedClasses.Has(class.Name) && !machines.Held(class):
+		if needed.Has(class.Name) {
 			kept = append(kept, class)
-		case usedClasses.Has(class.Name):
-			fading = append(fading, class)
-			fallthrough
-		default:
+		} else {
 			classes = append(classes, class)
 		}
 	}
-	keptSecrets, fadingSecrets := machines.SecretsOf(kept), machines.SecretsOf(fading)
+	keptSecrets := machines.SecretsOf(kept)
 	return classes, kube.Filter(seen.Secrets, func(secret *metav1.PartialObjectMetadata) bool {
-		key := client.ObjectKeyFromObject(secret)
-		return !wantedSecrets.Has(secret.Name) && !keptSecrets.Has(key) && (!fadingSecrets.Has(key) || machines.Held(secret))
+		return !wantedSecrets.Has(secret.Name) && !keptSecrets.Has(client.ObjectKeyFromObject(secret))
 	})
+}
+
+// Terminating returns the wanted classes and class secrets that are being deleted.
+func Terminating(wanted delegate.MachineDeployments, seen *machines.Objects) *machines.Objects {
+	classes, secrets := sets.New[string](), sets.New[string]()
+	for _, d := range wanted {
+		classes.Insert(d.ClassName)
+		secrets.Insert(d.SecretName)
+	}
+	return &machines.Objects{Classes: terminating(seen.Classes, classes), Secrets: terminating(seen.Secrets, secrets)}
+}
+
+func terminating[T client.Object](all []T, names sets.Set[string]) []T {
+	return kube.Filter(all, func(object T) bool { return object.GetDeletionTimestamp() != nil && names.Has(object.GetName()) })
 }
 
 // Replaced names the leftover classes that a roll has made so, and not the

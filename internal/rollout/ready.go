@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
@@ -73,12 +73,48 @@ func unready(want *machinev1alpha1.MachineDeployment, group *machines.Group) str
 			return prose.Count(len(updating), "machine") + " being updated in place"
 		}
 	} else if old := max(len(outdated), int(now.Status.Replicas-now.Status.UpdatedReplicas)); old > 0 {
-		return prose.Count(old, "old machine") + " left"
+		return prose.Count(old, "old machine") + " left" + preservedNote(group, "may stall the roll")
 	}
 	if missing := max(now.Status.UnavailableReplicas, now.Spec.Replicas-now.Status.AvailableReplicas); missing > now.Status.PreservedFailedReplicas {
 		return prose.Count(missing, "machine") + " not available"
 	}
 	return unhealthy(now.Status.Conditions)
+}
+
+// preservedNote names the failed machines that MCM keeps, and does not replace.
+func preservedNote(group *machines.Group, effect string) string {
+	failed := kube.Filter(group.Machines, machines.PreservedAsFailed)
+	if len(failed) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; %s failed and MCM preserves that, which %s: delete %s to have it replaced",
+		prose.Count(len(failed), "machine"), effect, prose.List(kube.Names(failed)))
+}
+
+// Replaceable judges whether the unwanted deployments may be deleted, once [Ready]
+// is satisfied. That counts a preserved failed machine as ready, but such a
+// machine replaces none that works.
+func Replaceable(wanted delegate.MachineDeployments, unwanted []*machinev1alpha1.MachineDeployment, seen *machines.Objects) wait.Status {
+	serving := kube.Filter(unwanted, func(d *machinev1alpha1.MachineDeployment) bool {
+		return d.DeletionTimestamp == nil && d.Status.AvailableReplicas > 0
+	})
+	if len(serving) == 0 {
+		return wait.Status{}
+	}
+	groups, _ := seen.Groups()
+	var pending []string
+	for _, want := range wanted {
+		group := groups[want.Name]
+		if group == nil {
+			continue
+		}
+		status, needed := group.Deployment.Status, max(want.Minimum, 1)
+		if status.PreservedFailedReplicas > 0 && status.AvailableReplicas < needed {
+			pending = append(pending, fmt.Sprintf("%s (%d of %d machines work%s)", want.Name, status.AvailableReplicas, needed,
+				preservedNote(group, "keeps "+prose.List(kube.Names(serving))+" from being deleted")))
+		}
+	}
+	return wait.Status{Pending: prose.List(pending)}
 }
 
 func beingUpdated(machine *machinev1alpha1.Machine) bool {
@@ -124,7 +160,8 @@ func UnfinishedPools(written []*machinev1alpha1.MachineDeployment, seen *machine
 	return unfinished
 }
 
-// Asleep judges whether the written deployments have lost all machines.
+// Asleep judges whether the written deployments have lost all machines. It does not
+// wait for MCM to observe them: with the Shoot's API server stopped, MCM never will.
 func Asleep(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects, controller mcm.State) (wait.Status, error) {
 	groups, _ := seen.Groups()
 	var (
@@ -133,31 +170,27 @@ func Asleep(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects
 	)
 	for _, want := range written {
 		group := groups[want.Name]
-		var left int
-		if group != nil {
-			awake = append(awake, group)
-			if left = len(group.Machines); controller != mcm.Stopped {
-				left = max(left, int(group.Deployment.Status.Replicas))
-			}
+		if group == nil {
+			continue
 		}
-		// An MCM that has not seen the 0 may be creating a machine right now.
-		if reason := unobserved(want, group); left == 0 && reason != "" && controller == mcm.Running {
-			pending = append(pending, fmt.Sprintf("%s (%s)", want.Name, reason))
-		} else if left > 0 {
+		awake = append(awake, group)
+		left := len(group.Machines)
+		if controller != mcm.Stopped {
+			left = max(left, int(group.Deployment.Status.Replicas))
+		}
+		if left > 0 {
 			pending = append(pending, fmt.Sprintf("%s (%s still awake)", want.Name, prose.Count(left, "machine")))
 		}
 	}
 	return wait.Status{Pending: prose.List(pending)}, FailedDeletions(slices.Values(awake))
 }
 
-// stuckAfter is how long MCM may take to make a deployment's set.
-const stuckAfter = 2 * time.Minute
-
-// Stuck returns the deployments that MCM has taken on and then ignored.
-func Stuck(seen *machines.Objects, now time.Time) []string {
+// Ignored returns the deployments that MCM has taken on, and whose new template
+// it has neither observed nor made a set for. It makes none for a paused one.
+func Ignored(seen *machines.Objects) []*machinev1alpha1.MachineDeployment {
 	groups, _ := seen.Groups()
-	return kube.Names(kube.Filter(seen.Deployments, func(d *machinev1alpha1.MachineDeployment) bool {
-		return machines.Held(d) && d.DeletionTimestamp == nil && now.Sub(d.CreationTimestamp.Time) > stuckAfter &&
+	return kube.Filter(seen.Deployments, func(d *machinev1alpha1.MachineDeployment) bool {
+		return machines.Held(d) && d.DeletionTimestamp == nil && !d.Spec.Paused && d.Status.ObservedGeneration < d.Generation &&
 			!groups[d.Name].HasSet(d.Spec.Template.Spec.Class.Name)
-	}))
+	})
 }

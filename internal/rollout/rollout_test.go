@@ -171,18 +171,24 @@ func TestReady(t *testing.T) {
 	}
 }
 
-func TestAClassInUseGoesOnlyUnderMCMsFinalizer(t *testing.T) {
-	seen := &machines.Objects{}
-	for name, finalizers := range map[string][]string{"new": nil, "unused": nil, "held": {machines.Finalizer}, "restored": nil} {
-		seen.Classes = append(seen.Classes, &machinev1alpha1.MachineClass{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: finalizers}, SecretRef: &corev1.SecretReference{Name: name},
-		})
-		seen.Secrets = append(seen.Secrets, &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: finalizers}})
-		if name != "unused" {
-			seen.Machines = append(seen.Machines, &machinev1alpha1.Machine{Spec: machinev1alpha1.MachineSpec{Class: machinev1alpha1.ClassSpec{Name: name}}})
-		}
+func TestAClassThatAMachineOrASetUsesIsNoLeftover(t *testing.T) {
+	s := newSettled()
+	s.addMachine("o", "of-a-machine").Spec.Class.Name = "of-a-machine"
+	for _, class := range []string{"of-a-set", "of-an-emptied-set"} {
+		s.addMachine("gone", class)
+		s.Machines = s.Machines[:len(s.Machines)-1]
 	}
-	classes, secrets := rollout.Leftovers(goal().Wanted, seen)
-	assert.ElementsMatch(t, []string{"unused", "held"}, kube.Names(classes))
-	assert.ElementsMatch(t, []string{"unused", "held"}, kube.Names(secrets))
+	s.Sets[2].Spec.Replicas = 1
+	for _, name := range []string{"new", "unused", "of-a-machine", "of-a-set", "of-an-emptied-set"} {
+		held := metav1.ObjectMeta{Name: name, Finalizers: []string{machines.Finalizer}}
+		s.Classes = append(s.Classes, &machinev1alpha1.MachineClass{ObjectMeta: held, SecretRef: &corev1.SecretReference{Name: name}})
+		s.Secrets = append(s.Secrets, &metav1.PartialObjectMetadata{ObjectMeta: held})
+	}
+	classes, secrets := rollout.Leftovers(goal().Wanted, s.Objects)
+	assert.ElementsMatch(t, []string{"unused", "of-an-emptied-set"}, kube.Names(classes))
+	assert.ElementsMatch(t, []string{"unused", "of-an-emptied-set"}, kube.Names(secrets))
+
+	s.Sets = s.Sets[1:]
+	classes, _ = rollout.Leftovers(goal().Wanted, s.Objects)
+	assert.Equal(t, []string{"unused"}, kube.Names(classes), "without a set for the new class, MCM may scale the old ones")
 }

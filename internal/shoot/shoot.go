@@ -12,9 +12,14 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 )
 
+// Missing reports whether there is no Cluster, or no Shoot in it.
+func Missing(cluster *delegate.Cluster) bool {
+	return cluster == nil || cluster.Shoot == nil
+}
+
 // Of returns the Cluster's Shoot, or an empty one. Do not change it.
 func Of(cluster *delegate.Cluster) *gardencorev1beta1.Shoot {
-	if cluster == nil || cluster.Shoot == nil {
+	if Missing(cluster) {
 		return &gardencorev1beta1.Shoot{}
 	}
 	return cluster.Shoot

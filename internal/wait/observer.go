@@ -1,6 +1,10 @@
 package wait
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"time"
+)
 
 // Observer follows the waits of one operation. It travels in the context, so
 // that it passes through a provider's wrapper around the actuator.
@@ -31,3 +35,22 @@ type unobserved struct{}
 
 func (unobserved) Waiting(Status)                {}
 func (unobserved) Working(context.Context) error { return nil }
+
+// slow is how long a call may hold its operation's working slot.
+const slow = 15 * time.Second
+
+// IfSlow runs call, and tells the observer of a wait if that takes long.
+func IfSlow(ctx context.Context, pending Status, call func(context.Context) error) (err error) {
+	observer, told := ObserverOf(ctx), make(chan struct{})
+	timer := time.AfterFunc(slow, func() {
+		defer close(told)
+		observer.Waiting(pending)
+	})
+	defer func() {
+		if !timer.Stop() {
+			<-told
+			err = cmp.Or(err, observer.Working(ctx))
+		}
+	}()
+	return call(ctx)
+}

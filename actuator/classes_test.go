@@ -1,0 +1,98 @@
+package actuator_test
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/workerkit/workerkit/actuator/actuatortest"
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/rig"
+)
+
+// forceAway deletes an object in spite of its finalizers.
+func forceAway(r *rig.Rig, object client.Object) {
+	r.StopMCM()
+	rig.Edit(r, object, func(o client.Object) { o.SetFinalizers(nil) })
+	require.NoError(r.T, r.Client.Delete(r.T.Context(), object))
+}
+
+// midRoll returns a Worker whose roll has begun, and the class that it leaves.
+func midRoll(t *testing.T) (r *rig.Rig, old *machinev1alpha1.MachineClass, heal func()) {
+	r = rig.Running(t, rig.Pool("cpu", 2, 2, "a"))
+	old = r.Objects().Classes[0]
+	heal = r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+	r.NewImage()
+	require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
+	return r, old, heal
+}
+
+func TestAMissingClassThatMachinesUseIsRebuilt(t *testing.T) {
+	for name, finish := range map[string]func(*rig.Rig) error{"Reconcile": (*rig.Rig).Reconcile, "Delete": (*rig.Rig).Delete} {
+		rig.Test(t, name, func(t *testing.T) {
+			r, old, heal := midRoll(t)
+			forceAway(r, old)
+			heal()
+			reasons := record(r)
+			require.NoError(t, finish(r))
+			assert.Contains(t, reasons(), "Warning ClassRebuilt")
+			assert.NotContains(t, kube.Names(r.Objects().Classes), old.Name, "it is cleaned up after its last machine")
+			for _, vm := range r.Cloud.VMs() {
+				assert.NotEqual(t, old.Name, vm.Class)
+			}
+		})
+	}
+}
+
+func TestAClassThatCannotBeRebuiltIsNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.Running(t, rig.Pool("cpu", 1, 1, "a"), rig.Pool("gpu", 1, 1, "a"))
+		kept, lost := r.Objects().Classes[0], r.Objects().Classes[1]
+		forceAway(r, lost)
+		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
+		assert.ErrorContains(t, r.Reconcile(), "the missing MachineClass "+lost.Name)
+
+		r.Create(machines.StandIn(lost.Name, kept))
+		require.NoError(t, r.Reconcile())
+		assert.Len(t, r.Cloud.VMs(), 1)
+	})
+}
+
+func TestTheClassOfAMachineThatWaitsForItsUpdateStays(t *testing.T) {
+	p := rig.Pool("cpu", 1, 1, "a")
+	p.UpdateStrategy = new(gardencorev1beta1.ManualInPlaceUpdate)
+	r := rig.Running(t, p)
+	r.NewImage()
+	require.NoError(t, r.Reconcile())
+	live := r.Objects()
+	require.Len(t, live.Classes, 2)
+	for _, object := range slices.Concat(kube.Objects(live.Classes), kube.Objects(live.Secrets)) {
+		assert.Nil(t, object.GetDeletionTimestamp(), kube.Describe(object))
+	}
+}
+
+func TestAWantedClassIsNotLeftTerminating(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.Running(t, rig.Pool("cpu", 2, 2, "a"))
+		untouched, before := r.Untouched(), r.Objects()
+		require.NoError(t, r.Client.Delete(t.Context(), before.Classes[0]))
+		require.NoError(t, r.Client.Delete(t.Context(), before.Secrets[0]))
+		require.NoError(t, r.Reconcile())
+
+		after := r.Objects()
+		require.Equal(t, kube.Names(before.Classes), kube.Names(after.Classes))
+		require.Equal(t, kube.Names(before.Secrets), kube.Names(after.Secrets))
+		assert.Nil(t, after.Classes[0].DeletionTimestamp)
+		assert.Nil(t, after.Secrets[0].DeletionTimestamp)
+		untouched()
+	})
+}
