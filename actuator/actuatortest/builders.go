@@ -96,8 +96,10 @@ func Surroundings(worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) 
 	return objects, nil
 }
 
-// Install creates the Worker, and its [Surroundings] unless they exist.
+// Install creates the Worker, and its [Surroundings] unless they exist. Like an API
+// server, it sorts and compacts the JSON documents in the Worker's spec.
 func Install(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+	normalize(&worker.Spec)
 	objects, err := Surroundings(worker, cluster)
 	for _, object := range objects {
 		err = cmp.Or(err, client.IgnoreAlreadyExists(c.Create(ctx, object)))

@@ -68,11 +68,33 @@ func (s *suite) checkGolden(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the golden file: %w", err)
 	}
-	if !slices.Equal(strings.Fields(string(kept)), strings.Fields(namesOf(wanted))) {
+	holds := func(all delegate.MachineDeployments) bool {
+		return slices.Equal(strings.Fields(string(kept)), strings.Fields(namesOf(all)))
+	}
+	if holds(wanted) {
+		return nil
+	}
+	if written := s.generateAsWritten(ctx); len(written) == 0 || !holds(written) {
 		return finding("undo the change to the names or hashes. If only the sample has changed, or every node is meant to be replaced, delete the file and run the test again",
 			"%s has\n%sbut the delegate now generates\n%s", s.golden, kept, namesOf(wanted))
 	}
 	return nil
+}
+
+// generateAsWritten returns the deployments, if any, for the sample's JSON documents
+// as they are spelt. A golden file of an earlier release has their names.
+func (s *suite) generateAsWritten(ctx context.Context) delegate.MachineDeployments {
+	t, err := s.newTrial(ctx)
+	if err != nil {
+		return nil
+	}
+	written := s.sample.Spec.DeepCopy()
+	t.worker.Spec.ProviderConfig, t.worker.Spec.InfrastructureProviderStatus = written.ProviderConfig, written.InfrastructureProviderStatus
+	for i, pool := range written.Pools {
+		t.worker.Spec.Pools[i].ProviderConfig = pool.ProviderConfig
+	}
+	wanted, _ := t.generate(ctx) // After an error there are none.
+	return wanted
 }
 
 func (s *suite) rollCases() []checkCase {

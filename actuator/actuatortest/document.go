@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -54,6 +55,19 @@ func editObjects(raw *runtime.RawExtension, edit func(path string, object map[st
 	})
 	encoded, _ := json.Marshal(document) // What was decoded always encodes.
 	return &runtime.RawExtension{Raw: encoded}
+}
+
+// normalize gives a Worker's JSON documents the form in which an API server returns
+// them: sorted keys and no spaces. The fake client does so only at the first patch,
+// which would change a hash of their bytes in the middle of a test.
+func normalize(spec *extensionsv1alpha1.WorkerSpec) {
+	keep := func(string, map[string]any) {}
+	spec.ProviderConfig = editObjects(spec.ProviderConfig, keep)
+	spec.InfrastructureProviderStatus = editObjects(spec.InfrastructureProviderStatus, keep)
+	spec.Pools = slices.Clone(spec.Pools)
+	for i := range spec.Pools {
+		spec.Pools[i].ProviderConfig = editObjects(spec.Pools[i].ProviderConfig, keep)
+	}
 }
 
 // fields has the sorted strings, numbers and booleans of a document by their path.

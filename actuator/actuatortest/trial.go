@@ -68,6 +68,7 @@ func (s *suite) place(ctx context.Context, from *extensionsv1alpha1.Worker, clou
 	delete(t.worker.Annotations, v1beta1constants.GardenerOperation)
 	delete(t.worker.Annotations, seal.Annotation)
 	t.worker.Spec.SecretRef.Namespace = cmp.Or(t.worker.Spec.SecretRef.Namespace, from.Namespace)
+	normalize(&t.worker.Spec)
 	standIns, err := Surroundings(t.worker, t.cluster)
 	if err := cmp.Or(err, seed.Host(ctx, from.Namespace, cloud)); err != nil {
 		return nil, err
@@ -119,6 +120,7 @@ func (t *trial) setOwner(owner state.Owner) {
 
 // store writes the spec that a check has changed.
 func (t *trial) store(ctx context.Context) error {
+	normalize(&t.worker.Spec)
 	return workers.Update(ctx, t.client, t.worker, func(live *extensionsv1alpha1.Worker) error {
 		t.worker.Spec.DeepCopyInto(&live.Spec)
 		return nil

@@ -41,6 +41,7 @@ type Zone[Config any] struct {
 	NodeLabels map[string]string
 	// NodeTemplate tells the autoscaler what a node offers. It starts with the
 	// pool's capacity, or else with that of the CloudProfile's machine type.
+	// Its VirtualCapacity is the pool's, and so may be nil.
 	NodeTemplate machinev1alpha1.NodeTemplate
 	// ClassLabels go on the MachineClass. One that is no longer set stays there.
 	ClassLabels map[string]string
