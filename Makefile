@@ -4,7 +4,7 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test fuzz chaos bench lint guards version-check install-check generate api
+.PHONY: help unit test fuzz chaos bench lint guards mcm062 version-check install-check generate api
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,6 +44,9 @@ guards: bin/apilist bin/mockgen ## Fail on an API change, stale mocks or an unti
 	go mod tidy -diff
 	go mod tidy -C test -diff
 	go mod tidy -C $(TOOLS) -diff
+
+mcm062: ## Run the lifecycle scenarios against MCM 0.62
+	$(MAKE) -C test mcm062
 
 version-check: ## Fail if requiring workerkit changes a version in a module on the oldest supported Gardener
 	hack/check-versions

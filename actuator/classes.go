@@ -3,12 +3,10 @@ package actuator
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
@@ -17,7 +15,6 @@ import (
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/steps"
-	"github.com/workerkit/workerkit/internal/wait"
 )
 
 // inspectClasses reads the classes, and keeps the old ones usable until they are
@@ -34,24 +31,26 @@ func (r *reconciliation) inspectClasses(ctx context.Context) (err error) {
 // replaceTerminatingClasses serves a pool that goes back to a class that was deleted
 // while its machines held it. Such a class would vanish with its last Machine.
 func (r *reconciliation) replaceTerminatingClasses(ctx context.Context) error {
-	if rollout.Terminating(r.goal.Wanted, r.classes).Summary() == "" {
+	terminating := rollout.Terminating(r.goal.Wanted, r.classes)
+	if len(terminating.Classes) == 0 {
 		return nil
 	}
-	err := wait.Until(ctx, r.timeout, nil, func(ctx context.Context) (wait.Status, error) {
-		live, err := r.readLive(ctx, machines.Classes|machines.Secrets)
-		if err != nil {
-			return wait.Status{}, err
+	for _, secret := range terminating.Secrets {
+		if err := machines.DropFinalizers(ctx, r.client, secret); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("replacing the terminating %s: %w", kube.Describe(secret), err)
 		}
-		terminating := rollout.Terminating(r.goal.Wanted, live)
-		return terminating.Gone(), parallel.Each(ctx, slices.Concat(terminating.Stages()...), func(ctx context.Context, object client.Object) error {
-			if err := machines.DropFinalizers(ctx, r.client, object); !apierrors.IsConflict(err) {
-				return client.IgnoreNotFound(err)
-			}
-			return nil // The next check reads it again.
-		})
-	})
-	// Even after a timeout, some may have been deleted.
-	return errors.Join(err, steps.Run(ctx, r.deployClasses, r.inspectClasses))
+	}
+	for _, class := range terminating.Classes {
+		err := client.IgnoreNotFound(machines.DropFinalizers(ctx, r.client, class))
+		if err == nil {
+			// At once, so that the machines have a class even if the delegate fails next.
+			err = r.client.Create(ctx, machines.StandIn(class.Name, class))
+		}
+		if err != nil {
+			return fmt.Errorf("replacing the terminating %s: %w", kube.Describe(class), err)
+		}
+	}
+	return steps.Run(ctx, r.deployClasses, r.inspectClasses)
 }
 
 // rebuildClassesIfMissing spares an ordinary Reconcile the live lists.
@@ -60,18 +59,18 @@ func (r *reconciliation) rebuildClassesIfMissing(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	seen.Classes = r.classes.Classes
-	if len(seen.MissingClasses()) == 0 {
+	seen.Classes, seen.Secrets = r.classes.Classes, r.classes.Secrets
+	if len(seen.MissingClasses()) == 0 && len(seen.OldClassesWithoutSecret()) == 0 {
 		return nil
 	}
 	r.hasLeftovers = true
 	return r.rebuildClasses(ctx)
 }
 
-// rebuildClasses stands in for each class that machines use and that is gone, as
-// after Gardener's restore in the middle of a roll.
+// rebuildClasses stands in for each old class that machines use and that is gone, as
+// after Gardener's restore in the middle of a roll, or whose secret is.
 func (o *operation) rebuildClasses(ctx context.Context) error {
-	live, err := o.readLive(ctx, machines.Tree|machines.Classes)
+	live, err := o.readLive(ctx, machines.All)
 	if err != nil {
 		return err
 	}
@@ -86,6 +85,23 @@ func (o *operation) rebuildClasses(ctx context.Context) error {
 			return fmt.Errorf("rebuilding %s: %w", kube.Describe(standIn), err)
 		}
 		o.announce(corev1.EventTypeWarning, "ClassRebuilt", "Machines use MachineClass %s, which was missing. It is now a copy of %s", name, successor.Name)
+	}
+	return parallel.Each(ctx, live.OldClassesWithoutSecret(), func(ctx context.Context, class *machinev1alpha1.MachineClass) error {
+		return o.lendSecret(ctx, class, classes[successors[class.Name]])
+	})
+}
+
+// lendSecret points a class at its successor's secret, if its own is really gone
+// and not merely without its label.
+func (o *operation) lendSecret(ctx context.Context, class, successor *machinev1alpha1.MachineClass) error {
+	own, err := machines.ReadSecret(ctx, o.client, machines.SecretKey(*class.SecretRef, class.Namespace))
+	if err != nil || own != nil || successor == nil {
+		return err
+	}
+	patch := kube.LockedPatch(class)
+	class.SecretRef = successor.SecretRef
+	if err := o.client.Patch(ctx, class, patch); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("replacing the missing secret of %s: %w", kube.Describe(class), err)
 	}
 	return nil
 }

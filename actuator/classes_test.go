@@ -10,6 +10,7 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
@@ -60,11 +61,32 @@ func TestAClassThatCannotBeRebuiltIsNamed(t *testing.T) {
 		forceAway(r, lost)
 		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
 		assert.ErrorContains(t, r.Reconcile(), "the missing MachineClass "+lost.Name)
+		assert.ErrorContains(t, r.Delete(), "the missing MachineClass "+lost.Name)
 
 		r.Create(machines.StandIn(lost.Name, kept))
-		require.NoError(t, r.Reconcile())
-		assert.Len(t, r.Cloud.VMs(), 1)
+		require.NoError(t, r.Delete())
+		assert.Empty(t, r.Cloud.VMs())
 	})
+}
+
+func TestAnOldClassWhoseSecretIsMissingGetsItsSuccessors(t *testing.T) {
+	for name, finish := range map[string]func(*rig.Rig) error{"Reconcile": (*rig.Rig).Reconcile, "Delete": (*rig.Rig).Delete} {
+		rig.Test(t, name, func(t *testing.T) {
+			r, old, heal := midRoll(t)
+			forceAway(r, &corev1.Secret{ObjectMeta: r.Meta(old.Name)})
+			heal()
+			assert.NoError(t, finish(r))
+		})
+	}
+}
+
+func TestATerminatingClassThatAnotherFinalizerHoldsKeepsWorking(t *testing.T) {
+	r := rig.Running(t, rig.Pool("cpu", 1, 1, "a"))
+	class := r.Objects().Classes[0]
+	rig.Edit(r, class, func(c *machinev1alpha1.MachineClass) { c.Finalizers = append(c.Finalizers, "example.com/backup") })
+	require.NoError(t, r.Client.Delete(t.Context(), class))
+	require.NoError(t, r.Reconcile())
+	assert.True(t, machines.Held(r.Objects().Classes[0]), "MCM serves no machine through a class without its finalizer")
 }
 
 func TestTheClassOfAMachineThatWaitsForItsUpdateStays(t *testing.T) {

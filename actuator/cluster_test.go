@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/delegate"
@@ -108,6 +109,14 @@ func TestAWorkerThatHasRunWithAClusterIsNotReconciledWithout(t *testing.T) {
 	for name, prepare := range map[string]func(*rig.Rig){
 		"running":    func(*rig.Rig) {},
 		"hibernated": hibernate,
+		"with a hash that another actuator took from it": func(r *rig.Rig) {
+			r.EditPool(func(p *pool) {
+				p.UpdateStrategy, p.MaxSurge = new(gardencorev1beta1.AutoInPlaceUpdate), intstr.FromInt32(2)
+			})
+			r.Cluster.Shoot.Status.Credentials = rotated.Credentials
+			require.NoError(r.T, r.Reconcile())
+			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations = nil })
+		},
 		"hibernated by another actuator": func(r *rig.Rig) {
 			hibernate(r)
 			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations = nil })

@@ -55,7 +55,7 @@ func (o *operation) delete(ctx context.Context) error {
 	if workers.Migrated(o.worker) {
 		return nil
 	}
-	if err := withoutPanic(ctx, o.newDelegate); err != nil {
+	if err := o.insistOnDelegate(ctx); err != nil {
 		return o.deleteWithoutDelegate(ctx, err)
 	}
 	return steps.Run(ctx,
@@ -126,15 +126,10 @@ func (o *operation) deleteObjects(ctx context.Context) error {
 	if found, err := o.anythingLeft(ctx); !found {
 		return err
 	}
-	return steps.Run(ctx,
-		o.prepareClassesForDeletion,
-		o.renewAllCredentials,
-		o.startMCMToDelete,
-		o.awaitMCMInCharge,
-		o.deleteMachines,
-		o.deleteClasses,
-		o.awaitCredentialsReleased,
-	)
+	if err := steps.Run(ctx, o.prepareClassesForDeletion, o.renewAllCredentials, o.startMCMToDelete); err != nil {
+		return err
+	}
+	return o.explain(ctx, steps.Run(ctx, o.awaitMCMInCharge, o.deleteMachines, o.deleteClasses, o.awaitCredentialsReleased))
 }
 
 // prepareClassesForDeletion deploys the classes again, because their secrets may

@@ -1,14 +1,17 @@
 package actuator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	utilwait "k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
@@ -112,7 +115,7 @@ func (o *operation) ownsState() bool {
 // asks for a retry. After its failure o.delegate is nil, so no hook is called.
 func (o *operation) newDelegateForHooks(hooks string, mayRetry bool) steps.Step {
 	return func(ctx context.Context) error {
-		err := withoutPanic(ctx, o.newDelegate)
+		err := o.insistOnDelegate(ctx)
 		if err == nil || ctx.Err() != nil || mayRetry && delegate.RetryDelay(err) > 0 {
 			return err
 		}
@@ -120,6 +123,21 @@ func (o *operation) newDelegateForHooks(hooks string, mayRetry bool) steps.Step 
 		o.announce(corev1.EventTypeWarning, "HookSkipped", "%s could not run, if the provider has that, because its factory failed: %v", hooks, err)
 		return nil
 	}
+}
+
+// insistOnDelegate serves an operation that would go on without one. It tries a few
+// times, so that one lost connection skips no hook, and gives up on a login that hangs.
+func (o *operation) insistOnDelegate(ctx context.Context) (err error) {
+	// Not a deadline, because the delegate may keep the context that it was made with.
+	ctx, cancel := context.WithCancel(ctx)
+	hanging := time.AfterFunc(time.Minute, cancel)
+	defer hanging.Stop()
+	backoff := utilwait.Backoff{Duration: time.Second, Factor: 2, Steps: 4}
+	interrupted := utilwait.ExponentialBackoffWithContext(ctx, backoff, func(ctx context.Context) (bool, error) {
+		err = withoutPanic(ctx, o.newDelegate)
+		return err == nil || delegate.RetryDelay(err) > 0, nil
+	})
+	return cmp.Or(err, interrupted)
 }
 
 // withoutPanic turns a panic into an error. A delegate that was written for

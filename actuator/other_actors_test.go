@@ -158,3 +158,23 @@ func TestASecondWorkerTouchesNoMachine(t *testing.T) {
 		})
 	}
 }
+
+func TestASecondWorkerDoesNotDeleteWhatTheFirstHasLeft(t *testing.T) {
+	r := rig.Running(t)
+	untouched, second := r.Untouched(), actuatortest.NewWorker("other")
+	second.Name = "second"
+	r.Create(second)
+	require.NoError(t, r.Client.Delete(t.Context(), r.Worker()))
+	assert.ErrorContains(t, actuator.New(r.Client, r.Factory).Reconcile(t.Context(), logr.Discard(), second, r.Cluster), "give it their pools")
+	untouched()
+}
+
+func TestAShootWakesThatHibernatedUnderTheWatchdog(t *testing.T) {
+	r := rig.Running(t, rig.Pool("cpu", 0, 2, "a"))
+	stopByWatchdog(r)
+	r.Hibernate(true, false)
+	require.NoError(t, r.Reconcile())
+	r.Hibernate(false, true)
+	require.NoError(t, r.Reconcile())
+	assert.Equal(t, mcm.Running, r.MCM())
+}

@@ -70,7 +70,7 @@ func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensions
 			return err
 		}
 		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSecondWorker, r.refuseIfSealed, r.refuseIfUnrestored, r.refuseIfClusterIsLost, r.refuseIfRotationIsLost,
-			r.newDelegate, preview, r.generate, r.refuseIfRenamed); err != nil {
+			r.newDelegate, preview, r.generate, r.refuseUnaskedReplacement); err != nil {
 			return err
 		}
 		live, err := r.readLive(ctx, machines.Tree)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -28,17 +29,40 @@ func failingFactory(failure error) delegate.Factory {
 }
 
 func TestAFactoryThatCannotLogInHoldsUpNeitherForceDeleteNorMigrate(t *testing.T) {
+	hanging := delegate.FactoryFunc(func(ctx context.Context, _ *extensionsv1alpha1.Worker, _ *delegate.Cluster) (delegate.WorkerDelegate, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	})
 	for name, operation := range map[string]rig.Operation{"ForceDelete": (*actuator.Actuator).ForceDelete, "Migrate": (*actuator.Actuator).Migrate} {
 		for version, left := range map[string]int{"": 0, "v1.155.2": 6} {
-			r := rig.Running(t)
-			r.UnderGardenlet(version)
-			sink, untouched := events.NewFakeRecorder(10), r.Untouched()
-			r.Factory, r.Options = failingFactory(errors.New("401 Unauthorized")), []actuator.Option{actuator.WithRecorder(sink)}
-			require.NoError(t, r.Run(operation))
-			assert.Regexp(t, "Warning HookSkipped .*"+name+"Hook could not run.*401 Unauthorized", <-sink.Events)
-			assert.Len(t, r.Machines(), left)
-			untouched()
+			for cause, factory := range map[string]delegate.Factory{"401 Unauthorized": failingFactory(errors.New("401 Unauthorized")), "context canceled": hanging} {
+				synctest.Test(t, func(t *testing.T) {
+					r := rig.Running(t)
+					r.UnderGardenlet(version)
+					sink, untouched := events.NewFakeRecorder(10), r.Untouched()
+					r.Factory, r.Options = factory, []actuator.Option{actuator.WithRecorder(sink)}
+					require.NoError(t, r.Run(operation))
+					assert.Regexp(t, "Warning HookSkipped .*"+name+"Hook could not run.*"+cause, <-sink.Events)
+					assert.Len(t, r.Machines(), left)
+					untouched()
+				})
+			}
 		}
+	}
+}
+
+func TestOneFailureOfTheFactorySkipsNoHook(t *testing.T) {
+	for hook, operation := range map[string]func(*rig.Rig) error{"PreMigrateHook": (*rig.Rig).Migrate, "PreDeleteHook": (*rig.Rig).Delete} {
+		rig.Test(t, hook, func(t *testing.T) {
+			r := rig.Running(t)
+			next, later := failingFactory(errors.New("connection reset")), failingAt(t, r.Factory, hook, io.EOF)
+			r.Factory = delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
+				defer func() { next = later }()
+				return next.WorkerDelegate(ctx, worker, cluster)
+			})
+			assert.ErrorIs(t, operation(r), io.EOF)
+			assert.Len(t, r.Machines(), 6)
+		})
 	}
 }
 

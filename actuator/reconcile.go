@@ -67,7 +67,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 		r.newDelegate,
 		call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook),
 		r.generate,
-		r.refuseIfRenamed,
+		r.refuseUnaskedReplacement,
 		r.noteCluster,
 		r.deployClasses,
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
@@ -179,8 +179,10 @@ func (r *reconciliation) stopMCMIfHibernating(ctx context.Context) error {
 	if !r.goal.Hibernating {
 		return nil
 	}
-	if controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace); controller != mcm.Running {
+	if controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace); err != nil {
 		return err
+	} else if controller != mcm.Running {
+		return mcm.Hibernate(ctx, r.client, r.worker.Namespace)
 	}
 	// A VM whose Machine is left would run, and cost, for the whole hibernation.
 	if err := r.awaitGone(ctx, func(seen *machines.Objects) *machines.Objects { return &machines.Objects{Machines: seen.Machines} }); err != nil {
@@ -193,7 +195,7 @@ func (r *reconciliation) stopMCMIfHibernating(ctx context.Context) error {
 	if slices.ContainsFunc(live.Sets, func(set *machinev1alpha1.MachineSet) bool { return set.Spec.Replicas > 0 }) {
 		return r.stopMCMThatMayCreate(ctx)
 	}
-	return mcm.ScaleDown(ctx, r.client, r.worker.Namespace)
+	return mcm.Hibernate(ctx, r.client, r.worker.Namespace)
 }
 
 // stopMCMThatMayCreate stops an MCM that has not seen the hibernation. It may be

@@ -44,30 +44,30 @@ func (u unobservedChanges) note(d *machinev1alpha1.MachineDeployment, now time.T
 
 // explain adds to the error of a wait what keeps MCM from working, and restarts an
 // MCM that is stuck.
-func (r *reconciliation) explain(ctx context.Context, failure error) error {
+func (o *operation) explain(ctx context.Context, failure error) error {
 	if failure == nil || ctx.Err() != nil {
 		return failure
 	}
-	if stopped := mcm.RequireRunning(ctx, r.client, r.worker.Namespace); stopped != nil {
+	if stopped := mcm.RequireRunning(ctx, o.client, o.worker.Namespace); stopped != nil {
 		return errors.Join(failure, stopped)
 	}
-	live, err := r.readLive(ctx, machines.Tree|machines.Classes)
+	live, err := o.readLive(ctx, machines.Tree|machines.Classes)
 	if err != nil {
 		return errors.Join(failure, err)
 	}
-	return errors.Join(failure, r.requireClasses(ctx, live), r.restartMCMIfStuck(ctx, live))
+	return errors.Join(failure, o.requireClasses(ctx, live), o.restartMCMIfStuck(ctx, live))
 }
 
-func (r *reconciliation) restartMCMIfStuck(ctx context.Context, live *machines.Objects) error {
-	now := r.clock.Now()
+func (o *operation) restartMCMIfStuck(ctx context.Context, live *machines.Objects) error {
+	now := o.clock.Now()
 	longAgo := now.Add(-stuckAfter)
-	stuck := kube.Filter(rollout.Ignored(live), func(d *machinev1alpha1.MachineDeployment) bool { return r.unobserved.note(d, now).Before(longAgo) })
+	stuck := kube.Filter(rollout.Ignored(live), func(d *machinev1alpha1.MachineDeployment) bool { return o.unobserved.note(d, now).Before(longAgo) })
 	if len(stuck) == 0 {
 		return nil
 	}
-	restarted, err := mcm.Restart(ctx, r.client, r.worker.Namespace, longAgo)
+	restarted, err := mcm.Restart(ctx, o.client, o.worker.Namespace, longAgo)
 	if restarted && err == nil {
-		r.announce(corev1.EventTypeWarning, "MCMRestarted", "Restarted machine-controller-manager, which has made no MachineSet for %s", prose.List(kube.Names(stuck)))
+		o.announce(corev1.EventTypeWarning, "MCMRestarted", "Restarted machine-controller-manager, which has made no MachineSet for %s", prose.List(kube.Names(stuck)))
 	}
 	return err
 }

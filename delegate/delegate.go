@@ -49,8 +49,9 @@ type Factory interface {
 	// It is called for many Workers at once: at the start of an operation, and
 	// again for the Reconcile that ends a Restore. It must change nothing.
 	//
-	// An error ends Reconcile, Restore and Plan. ForceDelete and Migrate go on
-	// without their hooks. Delete deletes the VMs without its hooks, and then fails.
+	// An error ends Reconcile, Restore and Plan. The other operations try four
+	// times. Then ForceDelete and Migrate go on without their hooks, and Delete
+	// deletes the VMs without its hooks, and fails.
 	// An error with [RetryAfter] ends Migrate and Delete at once.
 	WorkerDelegate(context.Context, *extensionsv1alpha1.Worker, *Cluster) (WorkerDelegate, error)
 }

@@ -263,7 +263,7 @@ func TestAWaiverLeavesTheOtherCasesOfItsCheck(t *testing.T) {
 	actuatortest.Conformance(t, rawConfig.factory, sample(), opts...)
 
 	labelsToo := hashing(func(_ *broken, p extensionsv1alpha1.WorkerPool) string {
-		return fmt.Sprint(p.ProviderConfig.Raw, p.Labels)
+		return fmt.Sprint(string(p.ProviderConfig.Raw), p.Labels)
 	})
 	assert.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckNoRolls, labelsToo.factory, sample(), waiver), "changing labels rolls")
 }

@@ -98,5 +98,6 @@ func notesCluster(before, after *extensionsv1alpha1.Worker) bool {
 	gains := func(key, value string) bool {
 		return before.Annotations[key] != value && after.Annotations[key] == value
 	}
-	return gains(workers.ClusterAnnotation, workers.ClusterRequired) || gains(workers.RotatedAnnotation, "true")
+	return gains(workers.ClusterAnnotation, workers.ClusterRequired) || gains(workers.ClusterAnnotation, workers.ClusterOptional) ||
+		gains(workers.RotatedAnnotation, "true")
 }

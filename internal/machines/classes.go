@@ -48,6 +48,16 @@ func (o *Objects) MissingClasses() []string {
 	return sets.List(sets.KeySet(o.UsedClasses()).Delete(kube.Names(o.Classes)...))
 }
 
+// OldClassesWithoutSecret returns the used classes that have a successor, and whose
+// secret is not among o.Secrets.
+func (o *Objects) OldClassesWithoutSecret() []*machinev1alpha1.MachineClass {
+	successors, secrets := o.UsedClasses(), kube.ByName(o.Secrets)
+	return kube.Filter(o.Classes, func(class *machinev1alpha1.MachineClass) bool {
+		successor := successors[class.Name]
+		return successor != "" && successor != class.Name && class.SecretRef != nil && secrets[class.SecretRef.Name] == nil
+	})
+}
+
 // StandIn returns a copy of a class under the name of one that is lost. Through it,
 // MCM can delete the lost one's machines.
 func StandIn(name string, successor *machinev1alpha1.MachineClass) *machinev1alpha1.MachineClass {

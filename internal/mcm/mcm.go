@@ -91,7 +91,7 @@ func protected(deployment *appsv1.Deployment) error {
 		return nil
 	}
 	return fmt.Errorf("%w in namespace %s, so that it does not replace nodes that cannot reach their API server; "+
-		"it starts it again when they can, or remove the annotation %s from %s", ErrProtected, deployment.Namespace, meltdownAnnotation, kube.Describe(deployment))
+		"it starts it again when they can, or remove the annotation %s from %s and scale that to 1", ErrProtected, deployment.Namespace, meltdownAnnotation, kube.Describe(deployment))
 }
 
 // RequireRunning returns an error that says why, if MCM is stopped.
@@ -103,13 +103,16 @@ func RequireRunning(ctx context.Context, r client.Reader, namespace string) erro
 	return cmp.Or(protected(deployment), fmt.Errorf("%s has 0 replicas", kube.Describe(deployment)))
 }
 
-// ScaleDown scales MCM to 0. Its pods may act for a while yet.
-func ScaleDown(ctx context.Context, c client.Client, namespace string) error {
+// Hibernate scales MCM to 0 when no machine is left. dependency-watchdog does not
+// watch a hibernated Shoot, so it would never remove its annotation.
+func Hibernate(ctx context.Context, c client.Client, namespace string) error {
 	deployment, err := read(ctx, c, namespace)
-	if stateOf(deployment) != Running {
+	if deployment == nil || stateOf(deployment) == Stopped && protected(deployment) == nil {
 		return err
 	}
-	return scaleDown(ctx, c, deployment)
+	patch := client.MergeFrom(deployment.DeepCopy())
+	delete(deployment.Annotations, meltdownAnnotation)
+	return scale(ctx, c, deployment, patch, 0)
 }
 
 // Stop scales MCM to 0 and returns when none of its pods is left.

@@ -34,18 +34,23 @@ func Leftovers(wanted delegate.MachineDeployments, seen *machines.Objects) ([]*m
 	})
 }
 
-// Terminating returns the wanted classes and class secrets that are being deleted.
+// Terminating returns the wanted classes that are being deleted and that only MCM
+// holds, with those of their secrets that are being deleted too. MCM keeps any
+// other secret for as long as its class exists.
 func Terminating(wanted delegate.MachineDeployments, seen *machines.Objects) *machines.Objects {
-	classes, secrets := sets.New[string](), sets.New[string]()
+	names := sets.New[string]()
 	for _, d := range wanted {
-		classes.Insert(d.ClassName)
-		secrets.Insert(d.SecretName)
+		names.Insert(d.ClassName)
 	}
-	return &machines.Objects{Classes: terminating(seen.Classes, classes), Secrets: terminating(seen.Secrets, secrets)}
+	classes := kube.Filter(seen.Classes, func(class *machinev1alpha1.MachineClass) bool { return names.Has(class.Name) && waitsOnlyForMCM(class) })
+	theirs := machines.SecretsOf(classes)
+	return &machines.Objects{Classes: classes, Secrets: kube.Filter(seen.Secrets, func(secret *metav1.PartialObjectMetadata) bool {
+		return theirs.Has(client.ObjectKeyFromObject(secret)) && waitsOnlyForMCM(secret)
+	})}
 }
 
-func terminating[T client.Object](all []T, names sets.Set[string]) []T {
-	return kube.Filter(all, func(object T) bool { return object.GetDeletionTimestamp() != nil && names.Has(object.GetName()) })
+func waitsOnlyForMCM(object client.Object) bool {
+	return object.GetDeletionTimestamp() != nil && len(kube.Filter(object.GetFinalizers(), machines.IsFinalizer)) == len(object.GetFinalizers())
 }
 
 // Replaced names the leftover classes that a roll has made so, and not the

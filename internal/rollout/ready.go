@@ -93,7 +93,8 @@ func preservedNote(group *machines.Group, effect string) string {
 
 // Replaceable judges whether the unwanted deployments may be deleted, once [Ready]
 // is satisfied. That counts a preserved failed machine as ready, but such a
-// machine replaces none that works.
+// machine replaces none that works. A deployment that is newer than an unwanted
+// one needs its minimum of working machines, and any other at least one.
 func Replaceable(wanted delegate.MachineDeployments, unwanted []*machinev1alpha1.MachineDeployment, seen *machines.Objects) wait.Status {
 	serving := kube.Filter(unwanted, func(d *machinev1alpha1.MachineDeployment) bool {
 		return d.DeletionTimestamp == nil && d.Status.AvailableReplicas > 0
@@ -109,6 +110,12 @@ func Replaceable(wanted delegate.MachineDeployments, unwanted []*machinev1alpha1
 			continue
 		}
 		status, needed := group.Deployment.Status, max(want.Minimum, 1)
+		replaces := slices.ContainsFunc(serving, func(old *machinev1alpha1.MachineDeployment) bool {
+			return !group.Deployment.CreationTimestamp.Before(&old.CreationTimestamp)
+		})
+		if !replaces {
+			needed = 1
+		}
 		if status.PreservedFailedReplicas > 0 && status.AvailableReplicas < needed {
 			pending = append(pending, fmt.Sprintf("%s (%d of %d machines work%s)", want.Name, status.AvailableReplicas, needed,
 				preservedNote(group, "keeps "+prose.List(kube.Names(serving))+" from being deleted")))

@@ -11,7 +11,7 @@ import (
 // Cluster that is deleted, or created again with less, is noticed.
 const (
 	// ClusterAnnotation is [ClusterRequired] once the Worker has run with a Cluster
-	// that has a Shoot. An operator sets [ClusterOptional] to go on without.
+	// that has a Shoot, and else [ClusterOptional]. An operator sets that to go on without.
 	ClusterAnnotation = "workerkit.github.io/cluster"
 	ClusterRequired   = "required"
 	ClusterOptional   = "optional"

@@ -37,7 +37,7 @@ func RefreshAndFindRival(ctx context.Context, r client.Reader, worker *extension
 }
 
 // rivalAmong gives the namespace to the Worker that has published deployments, else
-// to one that has pools, and among equals to the oldest.
+// to one that has run, else to one that has pools, and among equals to the oldest.
 func rivalAmong(all []*extensionsv1alpha1.Worker, name string) string {
 	if len(all) == 0 {
 		return ""
@@ -45,7 +45,9 @@ func rivalAmong(all []*extensionsv1alpha1.Worker, name string) string {
 	claim := func(worker *extensionsv1alpha1.Worker) int {
 		switch {
 		case hasDeployments(worker):
-			return 2
+			return 3
+		case worker.Annotations[ClusterAnnotation] != "":
+			return 2 // It has run, and has lost its status.
 		case len(worker.Spec.Pools) > 0:
 			return 1
 		default:
