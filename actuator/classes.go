@@ -77,7 +77,7 @@ func (o *operation) rebuildClasses(ctx context.Context) error {
 	classes, successors := kube.ByName(live.Classes), live.UsedClasses()
 	for _, name := range live.MissingClasses() {
 		successor := classes[successors[name]]
-		if successor == nil {
+		if successor == nil || live.InAnotherZone(name, successor) {
 			continue
 		}
 		standIn := machines.StandIn(name, successor)

@@ -118,3 +118,19 @@ func TestAWantedClassIsNotLeftTerminating(t *testing.T) {
 		untouched()
 	})
 }
+
+func TestAMissingClassIsNotRebuiltFromOneOfAnotherZone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inZone := func(zone string) func(*pool) {
+			return func(p *pool) { p.Zones, p.Labels = []string{zone}, map[string]string{corev1.LabelTopologyZone: zone} }
+		}
+		r := rig.New(t, rig.Pool("cpu", 1, 1))
+		r.EditPool(inZone("a"))
+		require.NoError(t, r.Reconcile())
+		old := r.Objects().Classes[0]
+		forceAway(r, old)
+		r.NewImage()
+		r.EditPool(inZone("b"))
+		assert.ErrorContains(t, r.Reconcile(), "the missing MachineClass "+old.Name)
+	})
+}

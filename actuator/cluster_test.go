@@ -145,5 +145,6 @@ func TestALostClusterDoesNotMakeTheExtensionTheOwnerOfTheState(t *testing.T) {
 	r.Cluster = &delegate.Cluster{}
 	assert.NoError(t, r.SaveState())
 	assert.ErrorIs(t, r.Migrate(), actuator.ErrWrongCluster)
+	assert.NoError(t, r.Run((*actuator.Actuator).ForceDelete))
 	assert.Empty(t, r.Writes())
 }

@@ -58,11 +58,13 @@ func (o *operation) delete(ctx context.Context) error {
 	if err := o.insistOnDelegate(ctx); err != nil {
 		return o.deleteWithoutDelegate(ctx, err)
 	}
-	return steps.Run(ctx,
-		call(o, "PreDeleteHook", delegate.PreDeleteHook.PreDeleteHook),
-		o.deleteObjects,
-		call(o, "PostDeleteHook", delegate.PostDeleteHook.PostDeleteHook),
-	)
+	if err := withoutPanic(ctx, call(o, "PreDeleteHook", delegate.PreDeleteHook.PreDeleteHook)); err != nil {
+		if errors.Is(err, errPanic) && workers.LostCluster(o.worker, o.cluster) {
+			return o.deleteWithoutDelegate(ctx, err)
+		}
+		return err
+	}
+	return steps.Run(ctx, o.deleteObjects, call(o, "PostDeleteHook", delegate.PostDeleteHook.PostDeleteHook))
 }
 
 // deleteWithoutDelegate deletes the VMs, and still fails: only the delegate knows
@@ -87,7 +89,7 @@ func (o *operation) forceDelete(ctx context.Context) error {
 		o.newDelegateForHooks("ForceDeleteHook", false),
 		call(o, "ForceDeleteHook", delegate.ForceDeleteHook.ForceDeleteHook),
 		func(ctx context.Context) error {
-			if !o.ownsState() && !seal.Leaving(o.worker) {
+			if (!o.ownsState() || o.ownerIsUnknown()) && !seal.Leaving(o.worker) {
 				return nil
 			}
 			return o.releaseUnsaved(ctx)

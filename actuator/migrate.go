@@ -14,7 +14,6 @@ import (
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/steps"
-	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
 )
@@ -40,7 +39,7 @@ func (o *operation) migrate(ctx context.Context) error {
 		// A release that has begun is finished, whatever the Cluster or the delegate
 		// say by now. The pre hook succeeded before the seal.
 		return steps.Run(ctx, o.release, o.newDelegateForHooks("PostMigrateHook", true), call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
-	case (o.cluster == nil || workers.LostCluster(o.worker, o.cluster)) && o.owner == state.OwnerAuto:
+	case o.cluster == nil && o.owner == state.OwnerAuto, o.ownerIsUnknown():
 		return fmt.Errorf("%w for %s, so it is unknown who saves the machines: create Cluster %s, or pin the owner with actuator.WithOwner",
 			ErrWrongCluster, kube.Describe(o.worker), o.worker.Namespace)
 	case o.ownsState():

@@ -110,6 +110,11 @@ func (o *operation) ownsState() bool {
 	return o.owner.Resolve(o.cluster) == state.OwnerExtension
 }
 
+// ownerIsUnknown reports whether the Cluster that is lost may have named a gardenlet.
+func (o *operation) ownerIsUnknown() bool {
+	return o.owner == state.OwnerAuto && workers.LostCluster(o.worker, o.cluster)
+}
+
 // newDelegateForHooks serves the operations that Gardener's actuator does without a
 // delegate. A factory that logs in to the cloud must not hold them up, unless it
 // asks for a retry. After its failure o.delegate is nil, so no hook is called.
@@ -140,12 +145,14 @@ func (o *operation) insistOnDelegate(ctx context.Context) (err error) {
 	return cmp.Or(err, interrupted)
 }
 
+var errPanic = errors.New("the provider panicked, so see the extension's log")
+
 // withoutPanic turns a panic into an error. A delegate that was written for
 // Gardener's actuator may not expect a nil Cluster.
 func withoutPanic(ctx context.Context, step steps.Step) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the provider panicked, so see the extension's log: %v", cause)
+			err = fmt.Errorf("%w: %v", errPanic, cause)
 			logr.FromContextOrDiscard(ctx).Error(err, "The provider panicked", "stack", string(debug.Stack()))
 		}
 	}()

@@ -17,8 +17,10 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/helper/pools"
 	"github.com/workerkit/workerkit/internal/rig"
 )
 
@@ -109,6 +111,10 @@ func TestDeleteNamesBothCausesIfAClassIsMissingAndCannotBeGenerated(t *testing.T
 func TestDeleteWithoutADelegateDeletesTheVMsAndKeepsTheWorkerForItsHooks(t *testing.T) {
 	for name, broken := range map[string]delegate.Factory{
 		"an error": failingFactory(errors.New("cannot decode")),
+		"a hook that needs the Cluster": pools.NewFactory(actuatortest.NewSeed().Client(), func(context.Context, *pools.Zone[struct{}]) (struct{}, error) { return struct{}{}, nil },
+			pools.WithHooks(pools.Hooks{PreDelete: func(_ context.Context, _ *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
+				return errors.New(cluster.Shoot.Name)
+			}})),
 		"a panic": delegate.FactoryFunc(func(_ context.Context, _ *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
 			return nil, errors.New(cluster.Shoot.Name)
 		}),

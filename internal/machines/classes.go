@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -55,6 +56,15 @@ func (o *Objects) OldClassesWithoutSecret() []*machinev1alpha1.MachineClass {
 	return kube.Filter(o.Classes, func(class *machinev1alpha1.MachineClass) bool {
 		successor := successors[class.Name]
 		return successor != "" && successor != class.Name && class.SecretRef != nil && secrets[class.SecretRef.Name] == nil
+	})
+}
+
+// InAnotherZone reports whether a Machine of the named class is known to be outside
+// the successor's zone. A driver might not find its VM through that class.
+func (o *Objects) InAnotherZone(class string, successor *machinev1alpha1.MachineClass) bool {
+	return slices.ContainsFunc(o.Machines, func(machine *machinev1alpha1.Machine) bool {
+		zone := machine.Spec.NodeTemplateSpec.Labels[corev1.LabelTopologyZone]
+		return machine.Spec.Class.Name == class && zone != "" && successor.NodeTemplate != nil && successor.NodeTemplate.Zone != zone
 	})
 }
 
