@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -31,12 +30,22 @@ const lingering = 3
 //   - it runs for as long as its pod exists, which outlives a scale-down;
 //   - it adopts Machines and sets, fills a set that is short, and trims one that
 //     is over;
-//   - it rolls deployments, or updates them in place;
+//   - it rolls deployments, or updates them in place, unless they are paused;
+//   - it neither scales nor updates an in-place deployment whose replicas change
+//     while two of its sets have machines;
+//   - it deletes the Machines that the autoscaler names;
+//   - it ignores a deployment with an incomplete strategy, a class with an
+//     incomplete node template, and each secret in another namespace;
 //   - it holds finalizers, and cannot delete a Machine whose class is missing;
-//   - through any class, it deletes each VM of its Cloud that has no Machine.
+//   - through any class, terminating or not, it deletes each VM of its Cloud that
+//     has no Machine.
 //
 // Under the manual in-place strategy, label a Machine
 // node.machine.sapcloud.io/selected-for-update, as a user would label its node.
+//
+// It follows MCM 0.63. Before that version, a Machine keeps its class after an
+// update in place. To simulate that, set the label app.kubernetes.io/version of the
+// Deployment machine-controller-manager to a version such as v0.62.1.
 //
 // A [Seed] runs one for each hosted namespace. An MCM is not safe for
 // concurrent use.
@@ -49,14 +58,12 @@ type MCM struct {
 	stopping int
 	// vmsSeen is the length of the ledger when the MCM last came to rest.
 	vmsSeen int
-	// secretNamespaces are those in which a secret may have its finalizer.
-	secretNamespaces sets.Set[string]
 }
 
 // NewMCM returns a simulator that works through c, which must be uncached and
 // may be that of a real API server. It acts only when it is told to.
 func NewMCM(c client.Client, namespace string, cloud *Cloud) *MCM {
-	return &MCM{client: c, namespace: namespace, cloud: cloud, secretNamespaces: sets.New(namespace)}
+	return &MCM{client: c, namespace: namespace, cloud: cloud}
 }
 
 // action is one thing that MCM could do next.
@@ -171,7 +178,8 @@ func podSpec() corev1.PodSpec {
 type view struct {
 	*MCM
 	*machines.Objects
-	usable  sets.Set[string]
+	// access says what MCM can do through each class, by its name.
+	access  map[string]access
 	secrets []*corev1.Secret
 	// members has the Machines of each set, by its name.
 	members map[string][]*machinev1alpha1.Machine
@@ -188,17 +196,12 @@ func (m *MCM) observe(ctx context.Context) (*view, error) {
 		set := machines.Owner(machine, "MachineSet")
 		v.members[set] = append(v.members[set], machine)
 	}
-	for key := range machines.SecretsOf(objects.Classes) {
-		m.secretNamespaces.Insert(key.Namespace)
+	var secrets corev1.SecretList
+	if err := m.client.List(ctx, &secrets, client.InNamespace(m.namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
 	}
-	for _, namespace := range sets.List(m.secretNamespaces) {
-		var list corev1.SecretList
-		if err := m.client.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
-			return nil, err
-		}
-		v.secrets = append(v.secrets, kube.Pointers(list.Items)...)
-	}
-	v.usable = v.usableClasses()
+	v.secrets = kube.Pointers(secrets.Items)
+	v.access = v.classAccess()
 	return v, nil
 }
 

@@ -6,11 +6,11 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -54,7 +54,9 @@ func templateHash(t machinev1alpha1.MachineTemplateSpec) string {
 
 func (v *view) runDeployments() (actions []action) {
 	for _, d := range v.Deployments {
-		actions = append(actions, v.runDeployment(v.familyOf(d))...)
+		if !ignored(d) {
+			actions = append(actions, v.runDeployment(v.familyOf(d))...)
+		}
 	}
 	return actions
 }
@@ -74,46 +76,95 @@ func (v *view) runDeployment(f family) []action {
 			return []action{edit(v.MCM, set, func(s *machinev1alpha1.MachineSet) { s.OwnerReferences = ownedBy(f.MachineDeployment) })}
 		}
 	}
-	if f.current == nil {
+	if marks := v.markForDeletion(f.MachineDeployment); len(marks) > 0 {
+		return marks
+	}
+	if f.current == nil && !f.Spec.Paused {
 		set := f.newSet()
 		return []action{inTurn(v.create(set), editStatus(v.MCM, set, func(s *machinev1alpha1.MachineSet) { s.Status.ObservedGeneration = s.Generation }))}
 	}
-	if !sameSettings(f.current.Spec.Template.Spec, f.Spec.Template.Spec) || f.current.Spec.AutoPreserveFailedMachineMax != f.Spec.AutoPreserveFailedMachineMax {
-		return []action{edit(v.MCM, f.current, func(s *machinev1alpha1.MachineSet) {
-			copySettings(&s.Spec.Template.Spec, f.Spec.Template.Spec)
-			s.Spec.AutoPreserveFailedMachineMax = f.Spec.AutoPreserveFailedMachineMax
-		})}
-	}
-	next := v.roll
-	if machines.InPlace(f.Spec.Strategy) {
-		next = v.updateInPlace
-	}
-	if act := next(f); act != nil {
-		return []action{act}
+	for _, step := range []func(family) action{v.passOnSettings, v.strategyOf(f), v.passOnScalerTime} {
+		if act := step(f); act != nil {
+			return []action{act}
+		}
 	}
 	return v.deleteAll(kube.Objects(kube.Filter(f.old, func(s *machinev1alpha1.MachineSet) bool { return s.Spec.Replicas == 0 && len(v.members[s.Name]) == 0 })))
+}
+
+// strategyOf returns the function that finds a deployment's next step.
+func (v *view) strategyOf(f family) func(family) action {
+	switch inPlace := machines.InPlace(f.Spec.Strategy); {
+	case f.Spec.Paused, inPlace && f.rescaled():
+		return v.scale
+	case inPlace:
+		return v.updateInPlace
+	case f.Spec.Strategy.Type == machinev1alpha1.RecreateMachineDeploymentStrategyType:
+		return v.recreate
+	default:
+		return v.roll
+	}
+}
+
+// passOnSettings gives the current set the changes that need no roll.
+func (v *view) passOnSettings(f family) action {
+	if f.current == nil ||
+		sameSettings(f.current.Spec.Template.Spec, f.Spec.Template.Spec) && f.current.Spec.AutoPreserveFailedMachineMax == f.Spec.AutoPreserveFailedMachineMax {
+		return nil
+	}
+	return edit(v.MCM, f.current, func(s *machinev1alpha1.MachineSet) {
+		copySettings(&s.Spec.Template.Spec, f.Spec.Template.Spec)
+		s.Spec.AutoPreserveFailedMachineMax = f.Spec.AutoPreserveFailedMachineMax
+	})
+}
+
+// ignored reports whether a deployment fails MCM's validation. MCM then does
+// nothing with it and writes no status, even when it is deleted. Like templateHash,
+// this shares no code with the SDK.
+func ignored(d *machinev1alpha1.MachineDeployment) bool {
+	var config machinev1alpha1.UpdateConfiguration
+	switch s := d.Spec.Strategy; {
+	case s.Type == machinev1alpha1.RecreateMachineDeploymentStrategyType:
+		return false
+	case s.Type == machinev1alpha1.RollingUpdateMachineDeploymentStrategyType && s.RollingUpdate != nil:
+		config = s.RollingUpdate.UpdateConfiguration
+	case machines.Manual(s), machines.InPlace(s) && s.InPlaceUpdate != nil && s.InPlaceUpdate.OrchestrationType == machinev1alpha1.OrchestrationTypeAuto:
+		config = s.InPlaceUpdate.UpdateConfiguration
+	}
+	return slices.ContainsFunc([]*intstr.IntOrString{config.MaxSurge, config.MaxUnavailable}, func(step *intstr.IntOrString) bool {
+		n, err := intstr.GetScaledValueFromIntOrPercent(step, int(d.Spec.Replicas), true)
+		return err != nil || n > math.MaxInt32
+	})
 }
 
 func (f family) newSet() *machinev1alpha1.MachineSet {
 	revision, hash := 0, templateHash(f.Spec.Template)
 	for _, set := range f.old {
-		n, _ := strconv.Atoi(set.Annotations[machines.RevisionAnnotation])
-		revision = max(revision, n)
+		revision = max(revision, revisionOf(set))
 	}
 	template := *f.Spec.Template.DeepCopy()
 	template.Labels = labels.Merge(template.Labels, labels.Set{machinev1alpha1.DefaultMachineDeploymentUniqueLabelKey: hash})
-	return &machinev1alpha1.MachineSet{
+	set := &machinev1alpha1.MachineSet{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: f.Namespace, Name: f.Name + "-" + hash, Labels: template.Labels, OwnerReferences: ownedBy(f.MachineDeployment),
 			Annotations: map[string]string{machines.RevisionAnnotation: strconv.Itoa(revision + 1)},
 		},
 		Spec: machinev1alpha1.MachineSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
 	}
+	// In place, the surge counts only here: so many machines are replaced, not updated.
+	if machines.InPlace(f.Spec.Strategy) && !machines.Manual(f.Spec.Strategy) {
+		surge, _ := f.pace()
+		set.Spec.Replicas = min(f.Spec.Replicas, max(f.Spec.Replicas+surge-replicasOf(f.old), 0))
+		set.Annotations[desiredAnnotation] = strconv.Itoa(int(f.Spec.Replicas))
+	}
+	return set
 }
 
 // pace resolves the strategy. With neither surge nor unavailability, MCM drains first.
 func (f family) pace() (surge, unavailable int32) {
 	config := machines.Pace(f.Spec.Strategy)
+	if machines.InPlace(f.Spec.Strategy) {
+		config = f.Spec.Strategy.InPlaceUpdate.UpdateConfiguration
+	}
 	s, _ := intstr.GetScaledValueFromIntOrPercent(config.MaxSurge, int(f.Spec.Replicas), true)
 	u, _ := intstr.GetScaledValueFromIntOrPercent(config.MaxUnavailable, int(f.Spec.Replicas), false)
 	if s == 0 && u == 0 {
@@ -134,16 +185,12 @@ func (v *view) usableIn(set *machinev1alpha1.MachineSet) int32 {
 	return min(set.Spec.Replicas, count(v.members[set.Name], available))
 }
 
-func (v *view) resize(set *machinev1alpha1.MachineSet, by int32) action {
-	return edit(v.MCM, set, func(s *machinev1alpha1.MachineSet) { s.Spec.Replicas += by })
-}
-
 // roll returns the next step of a rolling update or of a scaling, or nil.
 func (v *view) roll(f family) action {
 	surge, unavailable := f.pace()
 	want, have, total := f.Spec.Replicas, f.current.Spec.Replicas, replicasOf(f.all)
 	if have > want {
-		return v.resize(f.current, want-have)
+		return v.resize(f, f.current, want)
 	}
 	// MCM takes the surge from the sets' status, which a restored set lacks at first.
 	var counted int32
@@ -155,7 +202,7 @@ func (v *view) roll(f family) action {
 		}
 	}
 	if grow := min(want-have, want+surge-counted); grow > 0 {
-		return v.resize(f.current, grow)
+		return v.resize(f, f.current, have+grow)
 	}
 	// Old machines may go as long as enough are left besides the new that do not serve yet.
 	spare := total - max(want-unavailable, 0) - (have - v.usableIn(f.current))
@@ -166,59 +213,27 @@ func (v *view) roll(f family) action {
 	for _, set := range f.old {
 		idle := set.Spec.Replicas - v.usableIn(set)
 		if shrink := min(set.Spec.Replicas, spare, idle+max(serving, 0)); shrink > 0 {
-			return v.resize(set, -shrink)
+			return v.resize(f, set, set.Spec.Replicas-shrink)
 		}
 	}
-	return nil
+	return v.keepSizes(f)
 }
 
-// updateInPlace returns the next step of an update in place or of a scaling, or nil.
-func (v *view) updateInPlace(f family) action {
-	short := f.Spec.Replicas - replicasOf(f.all)
-	for _, set := range append(slices.Clone(f.old), f.current) {
-		if short < 0 && set.Spec.Replicas > 0 {
-			return v.resize(set, max(short, -set.Spec.Replicas))
-		}
+// recreate returns the next step of a deployment that deletes all old machines first, or nil.
+func (v *view) recreate(f family) action {
+	if slices.ContainsFunc(f.old, func(s *machinev1alpha1.MachineSet) bool { return s.Spec.Replicas > 0 || len(v.members[s.Name]) > 0 }) {
+		return v.emptyOldSets(f)
 	}
-	if short > 0 {
-		return v.resize(f.current, short)
-	}
-	for _, set := range f.old {
-		for _, machine := range kube.Filter(v.members[set.Name], available) {
-			_, selected := machine.Labels[machinev1alpha1.LabelKeyNodeSelectedForUpdate]
-			switch reason := machines.InPlaceReason(machine); {
-			case reason == "" || reason == machinev1alpha1.UpdateSuccessful:
-				return v.setInPlaceReason(machine, machinev1alpha1.CandidateForUpdate)
-			case reason == machinev1alpha1.CandidateForUpdate && (selected || !machines.Manual(f.Spec.Strategy)):
-				return v.setInPlaceReason(machine, machinev1alpha1.SelectedForUpdate)
-			case reason == machinev1alpha1.SelectedForUpdate && !v.cloud.FaultFor(machine.Name).StallDrain && set.Spec.Replicas > 0:
-				return v.transfer(machine, set, f.current)
-			}
-		}
-	}
-	return nil
+	return v.resize(f, f.current, f.Spec.Replicas)
 }
 
-func (v *view) setInPlaceReason(machine *machinev1alpha1.Machine, reason string) action {
-	return editStatus(v.MCM, machine, func(m *machinev1alpha1.Machine) {
-		m.Status.Conditions = []corev1.NodeCondition{{Type: machinev1alpha1.NodeInPlaceUpdate, Status: corev1.ConditionTrue, Reason: reason}}
-	})
-}
-
-// transfer moves an updated Machine to the new set. As with the real MCM, the
-// Machine goes on naming its old class.
-func (v *view) transfer(machine *machinev1alpha1.Machine, from, to *machinev1alpha1.MachineSet) action {
-	move := edit(v.MCM, machine, func(m *machinev1alpha1.Machine) {
-		m.OwnerReferences, m.Labels = ownedBy(to), labels.Merge(m.Labels, to.Spec.Template.Labels)
-		delete(m.Labels, machinev1alpha1.LabelKeyNodeSelectedForUpdate)
-	})
-	return inTurn(move, v.resize(to, 1), v.resize(from, -1), v.setInPlaceReason(machine, machinev1alpha1.UpdateSuccessful))
-}
-
-// inTurn makes one action of several.
+// inTurn makes one action of several, of which some may be nil.
 func inTurn(actions ...action) action {
 	return func(ctx context.Context) error {
 		for _, act := range actions {
+			if act == nil {
+				continue
+			}
 			if err := act(ctx); err != nil {
 				return err
 			}

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -16,57 +15,17 @@ import (
 
 // sweep deletes the VMs that have no Machine, or whose settled Machine has another.
 func (v *view) sweep() []action {
-	if len(v.usable) == 0 {
+	if !v.canListVMs() {
 		return nil
 	}
 	known := kube.ByName(v.Machines)
 	var actions []action
 	for _, vm := range v.vms {
 		machine := known[vm.Machine]
-		orphan := machine == nil || machine.Spec.ProviderID != vm.ID && phaseOf(machine) != "" && phaseOf(machine) != machinev1alpha1.MachineCrashLoopBackOff
+		orphan := machine == nil || machine.Spec.ProviderID != vm.ID && !preserved(machine) &&
+			phaseOf(machine) != "" && phaseOf(machine) != machinev1alpha1.MachineCrashLoopBackOff
 		if orphan && v.cloud.FaultFor(vm.Machine).DeleteError == nil {
 			actions = append(actions, func(context.Context) error { return v.cloud.DeleteVM(vm.ID) })
-		}
-	}
-	return actions
-}
-
-// usableClasses returns those whose secrets exist.
-func (v *view) usableClasses() sets.Set[string] {
-	existing, usable := sets.New[client.ObjectKey](), sets.New[string]()
-	for _, secret := range v.secrets {
-		existing.Insert(client.ObjectKeyFromObject(secret))
-	}
-	for i, class := range v.Classes {
-		if existing.IsSuperset(machines.SecretsOf(v.Classes[i : i+1])) {
-			usable.Insert(class.Name)
-		}
-	}
-	return usable
-}
-
-func (v *view) holdSecrets() (actions []action) {
-	needed := machines.SecretsOf(v.Classes)
-	for _, secret := range v.secrets {
-		if held := machines.Held(secret); needed.Has(client.ObjectKeyFromObject(secret)) && !held && !deleted(secret) {
-			actions = append(actions, v.hold(secret, machines.SecretFinalizer))
-		} else if !needed.Has(client.ObjectKeyFromObject(secret)) && held {
-			actions = append(actions, v.letGo(secret))
-		}
-	}
-	return actions
-}
-
-func (v *view) holdClasses() (actions []action) {
-	needed := sets.New[string]()
-	for _, machine := range v.Machines {
-		needed.Insert(machine.Spec.Class.Name)
-	}
-	for _, class := range v.Classes {
-		if held := machines.Held(class); needed.Has(class.Name) && !held && !deleted(class) {
-			actions = append(actions, v.hold(class, machines.Finalizer))
-		} else if !needed.Has(class.Name) && held {
-			actions = append(actions, v.letGo(class))
 		}
 	}
 	return actions
@@ -80,17 +39,23 @@ func (v *view) runMachines() (actions []action) {
 
 	for _, machine := range v.Machines {
 		vm, held := vms[cmp.Or(machine.Spec.ProviderID, machine.Name)], machines.Held(machine)
+		class := v.access[machine.Spec.Class.Name]
 		var next action
 		switch {
 		case !held && !deleted(machine):
 			next = v.hold(machine, machines.Finalizer)
-		case !held || !v.usable.Has(machine.Spec.Class.Name):
+		case !held || !class.served:
 		case deleted(machine):
-			next = v.terminate(machine, vm)
-		case machine.Spec.ProviderID == "":
-			next = v.launch(machine, vm)
-		default:
+			if class.credentials {
+				next = v.terminate(machine, vm)
+			}
+		case machine.Spec.ProviderID != "":
 			next = v.monitor(machine, vm)
+		case class.userData && class.credentials:
+			next = v.launch(machine, vm)
+		case class.userData:
+			next = v.enter(machine, machinev1alpha1.MachineCrashLoopBackOff, machinev1alpha1.MachineOperationCreate,
+				fmt.Errorf("the driver got no credentials: they must be in a secret in namespace %s", v.namespace))
 		}
 		if next != nil {
 			actions = append(actions, next)

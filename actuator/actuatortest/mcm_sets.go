@@ -44,8 +44,13 @@ func (v *view) runSet(set *machinev1alpha1.MachineSet) (actions []action) {
 	if surplus := len(active) - int(set.Spec.Replicas); surplus > 0 {
 		return v.deleteAll(kube.Objects(machines.FirstToGo(active, time.Now())[:surplus]))
 	}
-	for range int(set.Spec.Replicas) - len(active) {
-		actions = append(actions, v.newMachine(set))
+	if due := kube.Filter(active, func(m *machinev1alpha1.Machine) bool { return dueForDeletion(m, set) }); len(due) > 0 {
+		return v.deleteAll(kube.Objects(due))
+	}
+	if _, disabled := set.Labels[scaleUpDisabledLabel]; !disabled {
+		for range int(set.Spec.Replicas) - len(active) {
+			actions = append(actions, v.newMachine(set))
+		}
 	}
 	room := set.Spec.AutoPreserveFailedMachineMax - count(active, preserved)
 	for _, machine := range active {

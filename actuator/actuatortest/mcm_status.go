@@ -1,6 +1,8 @@
 package actuatortest
 
 import (
+	"slices"
+
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
 )
@@ -19,7 +21,7 @@ func (v *view) reportStatus() (actions []action) {
 	for _, d := range v.Deployments {
 		// MCM reports on a deployment at the end of a pass over it.
 		f := v.familyOf(d)
-		if f.current == nil && !deleted(d) {
+		if ignored(d) || f.current == nil && !deleted(d) && !d.Spec.Paused {
 			continue
 		}
 		if status := v.statusOf(f); !equality.Semantic.DeepEqual(status, d.Status) {
@@ -53,5 +55,37 @@ func (v *view) statusOf(f family) machinev1alpha1.MachineDeploymentStatus {
 		condition.Status = machinev1alpha1.ConditionFalse
 	}
 	status.Conditions = []machinev1alpha1.MachineDeploymentCondition{condition}
+	if progress, ok := f.progress(status); ok {
+		status.Conditions = append(status.Conditions, progress)
+	}
 	return status
+}
+
+// progress returns the Progressing condition, which the simulator reports from a
+// deployment's first pause on.
+func (f family) progress(now machinev1alpha1.MachineDeploymentStatus) (_ machinev1alpha1.MachineDeploymentCondition, reported bool) {
+	before := f.Status
+	i := slices.IndexFunc(before.Conditions, func(c machinev1alpha1.MachineDeploymentCondition) bool {
+		return c.Type == machinev1alpha1.MachineDeploymentProgressing
+	})
+	complete := now.Replicas == f.Spec.Replicas && now.UpdatedReplicas == now.Replicas && now.AvailableReplicas == now.Replicas
+	advanced := now.UpdatedReplicas > before.UpdatedReplicas || now.AvailableReplicas > before.AvailableReplicas ||
+		now.Replicas-now.UpdatedReplicas < before.Replicas-before.UpdatedReplicas
+
+	c := machinev1alpha1.MachineDeploymentCondition{Type: machinev1alpha1.MachineDeploymentProgressing}
+	switch {
+	case f.Spec.Paused:
+		c.Status, c.Reason, c.Message = machinev1alpha1.ConditionUnknown, "DeploymentPaused", "spec.paused is set"
+	case i < 0:
+		return c, false
+	case complete:
+		c.Status, c.Reason = machinev1alpha1.ConditionTrue, "NewMachineSetAvailable"
+	case advanced:
+		c.Status, c.Reason = machinev1alpha1.ConditionTrue, "MachineSetUpdated"
+	case before.Conditions[i].Status == machinev1alpha1.ConditionUnknown:
+		c.Status, c.Reason, c.Message = machinev1alpha1.ConditionUnknown, "DeploymentResumed", "no progress since the pause ended"
+	default:
+		c = before.Conditions[i]
+	}
+	return c, true
 }

@@ -24,9 +24,13 @@ import (
 )
 
 // Seed is a seed cluster in memory: controller-runtime's fake client with UIDs,
-// generations and status subresources. Nothing runs in the background. Instead,
-// each call on its client returns only after the MCM of every hosted namespace
-// has done all that it can, so a mistake costs a VM at once and every time.
+// generations, preconditions, server-side apply, and the status and scale
+// subresources. Nothing runs in the background. Instead, each call on its client
+// returns only after the MCM of every hosted namespace has done all that it can,
+// so a mistake costs a VM at once and every time.
+//
+// It has no schemas of custom resources, so server-side apply treats each of
+// their lists as one field.
 type Seed struct {
 	scheme *runtime.Scheme
 	store  *store
@@ -49,16 +53,21 @@ func NewSeed(addToScheme ...func(*runtime.Scheme) error) *Seed {
 	}
 	s.store = newStore(s.scheme, s.changed)
 	s.direct = fake.NewClientBuilder().WithScheme(s.scheme).WithObjectTracker(s.store).
-		WithStatusSubresource(withStatus(s.scheme)...).WithInterceptorFuncs(s.store.quickReads()).Build()
-	s.client = intercept.Client(s.direct, func(ctx context.Context, _ intercept.Call, do func() error) error {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return cmp.Or(do(), s.settle(ctx))
-	})
+		WithStatusSubresource(withStatus(s.scheme)...).WithInterceptorFuncs(s.store.interceptors()).Build()
+	s.client = seedClient{seed: s, Client: intercept.Client(s.direct, func(ctx context.Context, _ intercept.Call, do func() error) error {
+		return s.serve(ctx, do)
+	})}
 	return s
+}
+
+// serve makes one call, and then lets the simulated controllers work.
+func (s *Seed) serve(ctx context.Context, do func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(do(), s.settle(ctx))
 }
 
 // Client returns the seed's uncached client.
@@ -113,4 +122,34 @@ func (s *Seed) changed(resource schema.GroupVersionResource, change watch.Event)
 			w.events.Add(&watch.Event{Type: change.Type, Object: change.Object.DeepCopyObject()})
 		}
 	}
+}
+
+// seedClient sends all calls on subresources through [Seed.serve].
+type seedClient struct {
+	client.Client
+	seed *Seed
+}
+
+func (c seedClient) Status() client.SubResourceWriter { return c.SubResource(statusSubresource) }
+
+func (c seedClient) SubResource(name string) client.SubResourceClient {
+	return seedSubresource{SubResourceClient: c.Client.SubResource(name), seed: c.seed, direct: c.seed.direct.SubResource(name)}
+}
+
+type seedSubresource struct {
+	client.SubResourceClient
+	seed   *Seed
+	direct client.SubResourceClient
+}
+
+func (r seedSubresource) Get(ctx context.Context, object, into client.Object, opts ...client.SubResourceGetOption) error {
+	return r.seed.serve(ctx, func() error { return r.direct.Get(ctx, object, into, opts...) })
+}
+
+func (r seedSubresource) Create(ctx context.Context, object, body client.Object, opts ...client.SubResourceCreateOption) error {
+	return r.seed.serve(ctx, func() error { return r.direct.Create(ctx, object, body, opts...) })
+}
+
+func (r seedSubresource) Apply(ctx context.Context, config runtime.ApplyConfiguration, opts ...client.SubResourceApplyOption) error {
+	return r.seed.serve(ctx, func() error { return r.direct.Apply(ctx, config, opts...) })
 }

@@ -3,7 +3,6 @@ package actuatortest
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -24,7 +23,6 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
-	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -87,6 +85,17 @@ func (s *store) Update(gvr schema.GroupVersionResource, object runtime.Object, n
 		return err
 	}
 	before, after := old.(client.Object), object.(client.Object)
+	var manager string
+	for _, options := range opts {
+		manager = options.FieldManager
+	}
+	if err := s.trackUpdate(before, after, manager); err != nil {
+		return err
+	}
+	return s.replace(gvr, before, after)
+}
+
+func (s *store) replace(gvr schema.GroupVersionResource, before, after client.Object) error {
 	if worker, ok := after.(*extensionsv1alpha1.Worker); ok && len(workers.State(worker)) > etcdLimit {
 		return apierrors.NewRequestEntityTooLargeError("etcdserver: request is too large")
 	}
@@ -98,16 +107,15 @@ func (s *store) Update(gvr schema.GroupVersionResource, object runtime.Object, n
 		before.GetDeletionTimestamp() == nil && after.GetDeletionTimestamp() != nil {
 		after.SetGeneration(before.GetGeneration() + 1)
 	}
-	return s.publish(gvr, watch.Modified, object, s.ObjectTracker.Update(gvr, object, namespace, opts...))
+	return s.publish(gvr, watch.Modified, after, s.ObjectTracker.Update(gvr, after, before.GetNamespace()))
 }
 
-func (s *store) Patch(gvr schema.GroupVersionResource, object runtime.Object, namespace string, _ ...metav1.PatchOptions) error {
-	return s.Update(gvr, object, namespace)
-}
-
-// Apply is refused, because it would pass the store by.
-func (s *store) Apply(gvr schema.GroupVersionResource, _ runtime.Object, _ string, _ ...metav1.PatchOptions) error {
-	return fmt.Errorf("the seed in memory has no server-side apply: create or patch the %s", gvr.Resource)
+func (s *store) Patch(gvr schema.GroupVersionResource, object runtime.Object, namespace string, opts ...metav1.PatchOptions) error {
+	var update metav1.UpdateOptions
+	for _, options := range opts {
+		update.FieldManager = options.FieldManager
+	}
+	return s.Update(gvr, object, namespace, update)
 }
 
 func (s *store) Delete(gvr schema.GroupVersionResource, namespace, name string, opts ...metav1.DeleteOptions) error {
@@ -125,7 +133,7 @@ func (s *store) publish(gvr schema.GroupVersionResource, kind watch.EventType, o
 	kept := object.DeepCopyObject().(client.Object)
 	kept.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	at := shelf{gvr, kept.GetNamespace()}
-	switch i, _ := slices.BinarySearchFunc(s.shelves[at], kept.GetName(), func(o client.Object, name string) int { return cmp.Compare(o.GetName(), name) }); kind {
+	switch i, _ := s.position(at, kept.GetName()); kind {
 	case watch.Added:
 		s.shelves[at] = slices.Insert(s.shelves[at], i, kept)
 	case watch.Deleted:
@@ -135,6 +143,22 @@ func (s *store) publish(gvr schema.GroupVersionResource, kind watch.EventType, o
 	}
 	s.changed(gvr, watch.Event{Type: kind, Object: kept})
 	return nil
+}
+
+func (s *store) position(at shelf, name string) (int, bool) {
+	return slices.BinarySearchFunc(s.shelves[at], name, func(o client.Object, name string) int { return cmp.Compare(o.GetName(), name) })
+}
+
+// stored returns the stored object of the same kind and name, or nil. It is no copy.
+func (s *store) stored(like client.Object) (schema.GroupVersionResource, client.Object) {
+	// The fake client reports an unknown kind.
+	gvk, _ := apiutil.GVKForObject(like, s.scheme)
+	gvr, _ := meta.UnsafeGuessKindToResource(gvk)
+	at := shelf{gvr, like.GetNamespace()}
+	if i, found := s.position(at, like.GetName()); found {
+		return gvr, s.shelves[at][i]
+	}
+	return gvr, nil
 }
 
 func (s *store) nextRevision() string {
@@ -160,42 +184,38 @@ func (s *store) resourceOf(object runtime.Object) (schema.GroupVersionResource, 
 	return gvr, gvk, err == nil
 }
 
-// quickReads spares typed reads the fake client's round trip through JSON, which
-// would take most of a test's time.
-func (s *store) quickReads() interceptor.Funcs {
-	fill := func(into, from runtime.Object) {
-		from.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-		reflect.ValueOf(into).Elem().Set(reflect.ValueOf(from).Elem())
+// get spares a typed read the fake client's round trip through JSON, which would
+// take most of a test's time.
+func (s *store) get(ctx context.Context, c client.WithWatch, key client.ObjectKey, into client.Object, opts ...client.GetOption) error {
+	gvr, _, typed := s.resourceOf(into)
+	if !typed {
+		return c.Get(ctx, key, into, opts...)
 	}
-	return interceptor.Funcs{
-		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, into client.Object, opts ...client.GetOption) error {
-			gvr, _, typed := s.resourceOf(into)
-			if !typed {
-				return c.Get(ctx, key, into, opts...)
-			}
-			object, err := s.Get(gvr, key.Namespace, key.Name)
-			if err == nil {
-				fill(into, object)
-			}
-			return err
-		},
-		List: func(ctx context.Context, c client.WithWatch, into client.ObjectList, opts ...client.ListOption) error {
-			gvr, _, typed := s.resourceOf(into)
-			options := new(client.ListOptions).ApplyOptions(opts)
-			if !typed || options.FieldSelector != nil || options.Namespace == "" {
-				return c.List(ctx, into, opts...)
-			}
-			var items []runtime.Object
-			for _, item := range s.shelves[shelf{gvr, options.Namespace}] {
-				switch {
-				case options.LabelSelector != nil && !options.LabelSelector.Matches(labels.Set(item.GetLabels())):
-				case ptr.Deref(options.UnsafeDisableDeepCopy, false):
-					items = append(items, item)
-				default:
-					items = append(items, item.DeepCopyObject())
-				}
-			}
-			return meta.SetList(into, items)
-		},
+	object, err := s.Get(gvr, key.Namespace, key.Name)
+	if err != nil {
+		return err
 	}
+	object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	reflect.ValueOf(into).Elem().Set(reflect.ValueOf(object).Elem())
+	return nil
+}
+
+// list does the same for a list in one namespace.
+func (s *store) list(ctx context.Context, c client.WithWatch, into client.ObjectList, opts ...client.ListOption) error {
+	gvr, _, typed := s.resourceOf(into)
+	options := new(client.ListOptions).ApplyOptions(opts)
+	if !typed || options.FieldSelector != nil || options.Namespace == "" {
+		return c.List(ctx, into, opts...)
+	}
+	var items []runtime.Object
+	for _, item := range s.shelves[shelf{gvr, options.Namespace}] {
+		switch {
+		case options.LabelSelector != nil && !options.LabelSelector.Matches(labels.Set(item.GetLabels())):
+		case ptr.Deref(options.UnsafeDisableDeepCopy, false):
+			items = append(items, item)
+		default:
+			items = append(items, item.DeepCopyObject())
+		}
+	}
+	return meta.SetList(into, items)
 }
