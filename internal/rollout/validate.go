@@ -3,16 +3,17 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/metrics"
 )
 
@@ -76,15 +77,52 @@ func problemsOf(d delegate.MachineDeployment) []string {
 		problems = append(problems, fmt.Sprintf("has the invalid secret name %q", d.SecretName))
 	}
 	problems = append(problems, boundsProblems(d.Minimum, d.Maximum)...)
-	pace := machines.Pace(d.Strategy)
-	for _, step := range []*intstr.IntOrString{pace.MaxSurge, pace.MaxUnavailable} {
-		if step == nil {
-			continue
+	return append(problems, strategyProblems(d)...)
+}
+
+// strategyProblems finds what fails MCM's validation. MCM skips such a deployment
+// with no event and no status, and does not even delete it.
+func strategyProblems(d delegate.MachineDeployment) []string {
+	const remedy = " (helper.Strategy returns a complete strategy)"
+	switch s := d.Strategy; s.Type {
+	case machinev1alpha1.RecreateMachineDeploymentStrategyType:
+		return nil
+	case machinev1alpha1.RollingUpdateMachineDeploymentStrategyType:
+		if s.RollingUpdate == nil {
+			return []string{"has the strategy RollingUpdate without its rollingUpdate parameters" + remedy}
 		}
-		if n, err := intstr.GetScaledValueFromIntOrPercent(step, 100, true); err != nil || n < 0 {
-			problems = append(problems, fmt.Sprintf("has %q as maxSurge or maxUnavailable, which is no count or percentage", step))
+		return paceProblems(s.RollingUpdate.UpdateConfiguration, d.Maximum)
+	case machinev1alpha1.InPlaceUpdateMachineDeploymentStrategyType:
+		if s.InPlaceUpdate == nil {
+			return []string{"has the strategy InPlaceUpdate without its inPlaceUpdate parameters" + remedy}
+		}
+		problems := paceProblems(s.InPlaceUpdate.UpdateConfiguration, d.Maximum)
+		if o := s.InPlaceUpdate.OrchestrationType; o != machinev1alpha1.OrchestrationTypeAuto && o != machinev1alpha1.OrchestrationTypeManual {
+			problems = append(problems, fmt.Sprintf("has the orchestrationType %q, which is neither Auto nor Manual", o))
+		}
+		return problems
+	case "":
+		return []string{"has no strategy" + remedy}
+	default:
+		return []string{fmt.Sprintf("has the unknown strategy %q%s", s.Type, remedy)}
+	}
+}
+
+// paceProblems accepts 0 for both values: MCM then takes one machine out at a time.
+func paceProblems(pace machinev1alpha1.UpdateConfiguration, maximum int32) []string {
+	var problems []string
+	check := func(name string, step *intstr.IntOrString) {
+		percent, err := intstr.GetScaledValueFromIntOrPercent(step, 100, true)
+		count, _ := intstr.GetScaledValueFromIntOrPercent(step, int(maximum), true)
+		switch {
+		case step == nil:
+			problems = append(problems, fmt.Sprintf("has no %s, which must be set even if it is 0", name))
+		case err != nil || percent < 0 || count > math.MaxInt32:
+			problems = append(problems, fmt.Sprintf("has %q as %s, which is no count or percentage", step, name))
 		}
 	}
+	check("maxSurge", pace.MaxSurge)
+	check("maxUnavailable", pace.MaxUnavailable)
 	return problems
 }
 
