@@ -1,4 +1,11 @@
-.PHONY: bench
+.PHONY: bench mcm062
+
+# Only MCM's process is built with the old versions. The tests stay as they are.
+mcm062: ## Run the lifecycle scenarios against MCM 0.62
+	go build -modfile mcm062.mod -o ../bin/mcm062 ./internal/mcm/child
+	assets="$$(../hack/envtest-assets)" && \
+		KUBEBUILDER_ASSETS="$$assets" WORKERKIT_TEST_MCM_PROGRAM="$(abspath ../bin/mcm062)" \
+		go test -count 1 -timeout 15m -run '^(TestScenarios|TestInPlaceUpdates)$$' ./e2e
 
 # One package at a time, so that they do not compete for the cores.
 bench: ## Compare with Gardener's implementation on a real API server

@@ -38,7 +38,7 @@ func Run(t *testing.T, world World) {
 	})
 }
 
-func runAll(t *testing.T, world World, scenarios map[string]func(*testing.T, World)) {
+func runAll[W World](t *testing.T, world W, scenarios map[string]func(*testing.T, W)) {
 	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

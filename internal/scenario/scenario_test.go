@@ -13,3 +13,21 @@ func TestScenariosAgainstTheSimulator(t *testing.T) {
 func TestFaultyMovesAgainstTheSimulator(t *testing.T) {
 	scenario.RunFaults(t, scenario.NewSimulated(t))
 }
+
+func TestInPlaceUpdatesAgainstTheSimulator(t *testing.T) {
+	scenario.RunInPlace(t, scenario.NewSimulated(t))
+}
+
+func TestInPlaceUpdatesAgainstTheSimulatorOfTheOldMCM(t *testing.T) {
+	world := scenario.NewSimulated(t)
+	world.MCMVersion = scenario.OldMCM
+	scenario.RunInPlace(t, world)
+}
+
+func TestTheSimulatorActsLikeMCM(t *testing.T) {
+	scenario.RunMCM(t, scenario.NewSimulated(t))
+}
+
+func TestTheSeedActsLikeAnAPIServer(t *testing.T) {
+	scenario.RunAPIServer(t, scenario.NewSimulated(t))
+}

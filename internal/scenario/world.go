@@ -32,3 +32,19 @@ type World interface {
 	// last error if that takes too long for this world.
 	Eventually(t *testing.T, check func() error)
 }
+
+// NodeWorld is a world in which a test can also act on a Shoot's nodes.
+type NodeWorld interface {
+	World
+
+	// SelectForUpdate does what a user does to have a machine of a manual
+	// in-place pool updated.
+	SelectForUpdate(t *testing.T, seed Seed, machine client.ObjectKey)
+}
+
+// VersionLabel names, on MCM's Deployment, the version that runs behind it. It is
+// not set for the newest.
+const VersionLabel = "app.kubernetes.io/version"
+
+// OldMCM is the oldest supported version of MCM.
+const OldMCM = "v0.62.1"

@@ -15,3 +15,18 @@ func TestFaultyMoves(t *testing.T) {
 	t.Parallel()
 	scenario.RunFaults(t, realWorld)
 }
+
+func TestInPlaceUpdates(t *testing.T) {
+	t.Parallel()
+	scenario.RunInPlace(t, realWorld)
+}
+
+func TestMCMBehaviour(t *testing.T) {
+	t.Parallel()
+	scenario.RunMCM(t, realWorld)
+}
+
+func TestAPIServerBehaviour(t *testing.T) {
+	t.Parallel()
+	scenario.RunAPIServer(t, realWorld)
+}

@@ -3,9 +3,13 @@
 //
 // MCM cannot be stopped, or started twice, within one process. So each run is
 // a child: the test binary again, whose TestMain must first call [RunIfChild].
+// To run another version of MCM, build ./child with it, and put the program's
+// path in WORKERKIT_TEST_MCM_PROGRAM.
 package mcm
 
 import (
+	"cmp"
+	"debug/buildinfo"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,6 +20,28 @@ import (
 
 // configVariable carries a Config to the child, and tells it that it is one.
 const configVariable = "WORKERKIT_TEST_MCM"
+
+// programVariable names a program to run as the child, in place of the test binary.
+const programVariable = "WORKERKIT_TEST_MCM_PROGRAM"
+
+// OtherVersion returns the version of MCM in the program that runs in place of the
+// test binary, and "" if there is none.
+func OtherVersion() (string, error) {
+	program := os.Getenv(programVariable)
+	if program == "" {
+		return "", nil
+	}
+	info, err := buildinfo.ReadFile(program)
+	if err != nil {
+		return "", fmt.Errorf("reading the program in %s: %w", programVariable, err)
+	}
+	for _, module := range info.Deps {
+		if module.Path == "github.com/gardener/machine-controller-manager" {
+			return module.Version, nil
+		}
+	}
+	return "", fmt.Errorf("%s does not contain MCM: build ./internal/mcm/child", program)
+}
 
 // Config says what an MCM manages.
 type Config struct {
@@ -73,7 +99,7 @@ func startProcess(config Config, log *os.File, crashed func(error)) (*process, e
 		return nil, err
 	}
 	// Should TestMain forget RunIfChild, the child must not run the tests again.
-	cmd := exec.Command(self, "-test.run=^$")
+	cmd := exec.Command(cmp.Or(os.Getenv(programVariable), self), "-test.run=^$")
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.Env = append(os.Environ(),
 		configVariable+"="+string(encoded),

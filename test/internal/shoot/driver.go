@@ -14,6 +14,7 @@ import (
 	"github.com/gardener/machine-controller-manager/pkg/util/provider/driver"
 	"github.com/gardener/machine-controller-manager/pkg/util/provider/machinecodes/codes"
 	"github.com/gardener/machine-controller-manager/pkg/util/provider/machinecodes/status"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -24,12 +25,15 @@ type cloudDriver struct {
 }
 
 // NewDriver returns MCM's driver for the cloud at a [Shoot]'s CloudURL. It
-// ignores credentials and provider specs, so it serves any MachineClass.
+// ignores provider specs, and takes any secret data as credentials.
 func NewDriver(cloudURL string) driver.Driver {
 	return cloudDriver{url: cloudURL}
 }
 
 func (d cloudDriver) CreateMachine(ctx context.Context, req *driver.CreateMachineRequest) (*driver.CreateMachineResponse, error) {
+	if req.MachineClass.CredentialsSecretRef != nil && !hasCredentials(req.Secret) {
+		return nil, status.Error(codes.Unauthenticated, "the driver got no credentials")
+	}
 	resp, err := d.call(ctx, pathCreate, requestFor(req.Machine))
 	if err != nil {
 		return nil, err
@@ -78,6 +82,16 @@ func (cloudDriver) InitializeMachine(context.Context, *driver.InitializeMachineR
 
 func (cloudDriver) GetVolumeIDs(context.Context, *driver.GetVolumeIDsRequest) (*driver.GetVolumeIDsResponse, error) {
 	return &driver.GetVolumeIDsResponse{}, nil
+}
+
+// hasCredentials looks at the merged data of a class's two secrets.
+func hasCredentials(secret *corev1.Secret) bool {
+	for key := range secret.Data {
+		if key != "userData" {
+			return true
+		}
+	}
+	return false
 }
 
 func requestFor(machine *machinev1alpha1.Machine) request {

@@ -33,8 +33,8 @@ type Shoot struct {
 	running      sync.WaitGroup
 }
 
-// Start serves cloud on a loopback port, and keeps a Node for each of its VMs,
-// until [Shoot.Stop] is called.
+// Start serves cloud on a loopback port, and keeps a Node with a node agent for
+// each of its VMs, until [Shoot.Stop] is called.
 func Start(cloud *actuatortest.Cloud, nodes corev1client.NodeInterface) (*Shoot, error) {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -50,6 +50,7 @@ func Start(cloud *actuatortest.Cloud, nodes corev1client.NodeInterface) (*Shoot,
 	}
 	s.running.Go(func() { s.serveErr = s.server.Serve(listener) })
 	s.running.Go(func() { newKubelets(cloud, nodes, id).run(ctx) })
+	s.running.Go(func() { newNodeAgents(cloud, nodes, s.NodeSelector).run(ctx) })
 	return s, nil
 }
 

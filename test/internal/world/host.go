@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -32,7 +33,13 @@ func (w *World) Host(t *testing.T, seed scenario.Seed, namespace string, cloud *
 	t.Helper()
 	s := w.Seed(seed)
 	require.NoError(t, s.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
-	require.NoError(t, s.Client.Create(t.Context(), mcm.NewDeployment(namespace)))
+	deployment := mcm.NewDeployment(namespace)
+	version, err := mcm.OtherVersion()
+	require.NoError(t, err)
+	if version != "" {
+		deployment.Labels[scenario.VersionLabel] = version
+	}
+	require.NoError(t, s.Client.Create(t.Context(), deployment))
 	logtail.OnFailure(t, "the controllers for "+namespace+" on "+s.name, s.log.Name(),
 		func(line string) bool { return strings.Contains(line, namespace) })
 
@@ -46,6 +53,13 @@ func (w *World) Host(t *testing.T, seed scenario.Seed, namespace string, cloud *
 		CloudURL:        hosted.CloudURL,
 	})
 	return s.Client
+}
+
+// SelectForUpdate implements [scenario.NodeWorld].
+func (w *World) SelectForUpdate(t *testing.T, _ scenario.Seed, machine client.ObjectKey) {
+	t.Helper()
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: machine.Name}}
+	require.NoError(t, w.Seed(NodeSeed).Client.Patch(t.Context(), node, scenario.LabelPatch(machinev1alpha1.LabelKeyNodeSelectedForUpdate, "true")))
 }
 
 func (w *World) shootFor(t *testing.T, cloud *actuatortest.Cloud) *shoot.Shoot {

@@ -35,7 +35,7 @@ type World struct {
 	shoots map[*actuatortest.Cloud]*hostedShoot
 }
 
-var _ scenario.World = (*World)(nil)
+var _ scenario.NodeWorld = (*World)(nil)
 
 // Start runs two empty seeds, whose clients know the types in scheme.
 func Start(ctx context.Context, scheme *runtime.Scheme) (*World, error) {
