@@ -17,10 +17,13 @@ import (
 	"github.com/workerkit/workerkit/internal/steps"
 )
 
-// inspectClasses reads the classes, and keeps the old ones usable until they are
-// cleaned up.
+// inspectClasses checks the wanted classes, and keeps the old ones usable until they
+// are cleaned up.
 func (r *reconciliation) inspectClasses(ctx context.Context) (err error) {
 	if r.classes, err = readAtOnce(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets); err != nil {
+		return err
+	}
+	if err := rollout.CheckClasses(r.goal, r.classes.Classes); err != nil {
 		return err
 	}
 	old, secrets := rollout.Leftovers(r.goal.Wanted, r.classes)

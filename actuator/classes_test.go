@@ -1,6 +1,7 @@
 package actuator_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -133,4 +134,32 @@ func TestAMissingClassIsNotRebuiltFromOneOfAnotherZone(t *testing.T) {
 		r.EditPool(inZone("b"))
 		assert.ErrorContains(t, r.Reconcile(), "the missing MachineClass "+old.Name)
 	})
+}
+
+func TestAClassThatMCMWouldIgnoreIsRefusedBeforeAnyDeploymentChanges(t *testing.T) {
+	r := rig.Running(t)
+	untouched, inner := r.Untouched(), r.Factory
+	r.Factory = delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
+		d, err := inner.WorkerDelegate(ctx, worker, cluster)
+		return distantUserData{d, r}, err
+	})
+	r.NewImage()
+	err := r.Reconcile()
+	assert.ErrorIs(t, err, delegate.ErrInvalidOutput)
+	assert.ErrorContains(t, err, `has its user data in namespace "elsewhere"`)
+	assert.Len(t, r.Objects().Sets, 2)
+	untouched()
+}
+
+type distantUserData struct {
+	delegate.WorkerDelegate
+	rig *rig.Rig
+}
+
+func (d distantUserData) DeployMachineClasses(ctx context.Context) error {
+	err := d.WorkerDelegate.DeployMachineClasses(ctx)
+	for _, class := range d.rig.Objects().Classes {
+		rig.Edit(d.rig, class, func(c *machinev1alpha1.MachineClass) { c.SecretRef.Namespace = "elsewhere" })
+	}
+	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/delegate/mock"
+	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -49,7 +50,7 @@ func TestPlanSaysWhatReconcileThenDoes(t *testing.T) {
 		"the image":        {change: func(p *pool) { p.MachineImage.Version = "2.0.0" }, action: actuator.ActionRoll, cause: "class shoot--test--demo-cpu-z1-", deleted: 3},
 		"the image, in place": {
 			strategy: gardencorev1beta1.AutoInPlaceUpdate, change: func(p *pool) { p.MachineImage.Version = "2.0.0" },
-			action: actuator.ActionUpdateInPlace, cause: "becomes",
+			action: actuator.ActionUpdateInPlace, cause: "becomes", deleted: 1, // MCM replaces the surge
 		},
 	} {
 		p := rig.Pool("cpu", 3, 5, "a")
@@ -99,7 +100,7 @@ func TestPlanCallsOnlyGenerateAndNeedsNoStoredWorker(t *testing.T) {
 	r.Factory = delegate.FactoryFunc(func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) (delegate.WorkerDelegate, error) {
 		return d, nil
 	})
-	d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", PoolName: "cpu", ClassName: "c", Minimum: 1, Maximum: 1}}, nil)
+	d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", Strategy: helper.Strategy(rig.Pool("cpu", 1, 1), 0, 1), PoolName: "cpu", ClassName: "c", Minimum: 1, Maximum: 1}}, nil)
 	worker := r.Worker()
 	worker.Name = "not-stored"
 	assert.Equal(t, []actuator.Change{{Deployment: "d", Pool: "cpu", Action: actuator.ActionCreate, Cause: "a new deployment starts at its minimum", To: 1}}, plan(r, worker).Changes)

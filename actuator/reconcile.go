@@ -42,7 +42,7 @@ type reconciliation struct {
 	goal rollout.Goal
 	// written and unwanted are the deployments as they were after the apply step.
 	written, unwanted []*machinev1alpha1.MachineDeployment
-	// classes has the classes and their secrets as they were after that step.
+	// classes has the classes and their secrets as they were before that step.
 	classes *machines.Objects
 	// hasLeftovers says that some of them may have to be cleaned up.
 	hasLeftovers bool
@@ -70,6 +70,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 		r.refuseUnaskedReplacement,
 		r.noteCluster,
 		r.deployClasses,
+		r.inspectClasses,
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
 		r.settleDrain,
 		r.writeDeployments,

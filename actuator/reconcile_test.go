@@ -101,7 +101,7 @@ func TestReconcileCallsTheDelegateInOrderAndWritesBetween(t *testing.T) {
 	}
 	gomock.InOrder(
 		d.EXPECT().PreReconcileHook(gomock.Any()),
-		d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", PoolName: "cpu", ClassName: "c", Priority: new(int32(7)), AutoPreserveFailedMachineMax: 1}}, nil),
+		d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", Strategy: helper.Strategy(rig.Pool("cpu", 1, 1), 0, 1), PoolName: "cpu", ClassName: "c", Priority: new(int32(7)), AutoPreserveFailedMachineMax: 1}}, nil),
 		d.EXPECT().DeployMachineClasses(gomock.Any()),
 		d.EXPECT().UpdateMachineImagesStatus(gomock.Any()).Do(deployments(0)),
 		d.EXPECT().PostReconcileHook(gomock.Any()).Do(deployments(1)),
@@ -367,7 +367,7 @@ func TestB18OddPoolsGiveAnErrorOrAResult(t *testing.T) {
 }
 
 func TestB19InvalidOutputIsRejectedBeforeAnyWrite(t *testing.T) {
-	good := delegate.MachineDeployment{Name: "d", PoolName: "cpu", ClassName: "c", Maximum: 1}
+	good := delegate.MachineDeployment{Name: "d", Strategy: helper.Strategy(rig.Pool("cpu", 1, 1), 0, 1), PoolName: "cpu", ClassName: "c", Maximum: 1}
 	with := func(change func(*delegate.MachineDeployment)) delegate.MachineDeployments {
 		d := good
 		change(&d)
@@ -408,6 +408,7 @@ func TestInPlaceDigestsAreRecordedPoolByPool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		auto, manual := rig.Pool("auto", 2, 2, "a"), rig.Pool("manual", 1, 1, "a")
 		auto.UpdateStrategy, manual.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate), new(gardencorev1beta1.ManualInPlaceUpdate)
+		auto.MaxSurge.IntVal = 0
 		r := rig.Running(t, auto, manual, rig.Pool("rolling", 1, 1, "a"))
 		digests := func() map[string]string { return r.Worker().Status.InPlaceUpdates.WorkerPoolToHashMap }
 		old := digests()["auto"]

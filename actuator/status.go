@@ -12,7 +12,6 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -20,13 +19,11 @@ import (
 
 // publish tells gardenlet of the deployments, from which it configures the
 // autoscaler. It comes before the wait, so that one failing pool does not hold
-// the others' bounds back. The old classes are looked at in the same breath.
+// the others' bounds back.
 func (r *reconciliation) publish(ctx context.Context) error {
-	return parallel.All(ctx, r.inspectClasses, func(ctx context.Context) error {
-		return workers.PatchStatus(ctx, r.client, r.worker, func(status *extensionsv1alpha1.WorkerStatus) {
-			status.MachineDeployments = published(r.goal.Wanted)
-			status.MachineDeploymentsLastUpdateTime = advance(status.MachineDeploymentsLastUpdateTime, r.clock.Now())
-		})
+	return workers.PatchStatus(ctx, r.client, r.worker, func(status *extensionsv1alpha1.WorkerStatus) {
+		status.MachineDeployments = published(r.goal.Wanted)
+		status.MachineDeploymentsLastUpdateTime = advance(status.MachineDeploymentsLastUpdateTime, r.clock.Now())
 	})
 }
 

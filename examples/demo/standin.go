@@ -28,7 +28,10 @@ func (s *shoot) completeWorker(stated *statedSizes) {
 		s.notef("stand-in: namespace %s", w.Namespace)
 	}
 	w.Spec.SecretRef.Name = cmp.Or(w.Spec.SecretRef.Name, "cloudprovider")
-	w.Spec.SecretRef.Namespace = cmp.Or(w.Spec.SecretRef.Namespace, w.Namespace)
+	if ns := w.Spec.SecretRef.Namespace; ns != "" && ns != w.Namespace {
+		s.notef("stand-in: credentials in namespace %s, because machine-controller-manager cannot read them in %s", w.Namespace, ns)
+	}
+	w.Spec.SecretRef.Namespace = w.Namespace
 	for i := range w.Spec.Pools {
 		s.completePool(&w.Spec.Pools[i], stated.Spec.Pools[i])
 	}

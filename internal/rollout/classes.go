@@ -2,18 +2,15 @@ package rollout
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/machines"
 )
 
 // CheckClasses rejects the wanted classes from which MCM would create no VM and
@@ -22,13 +19,9 @@ import (
 //
 // Credentials in another namespace pass: the driver may need none, and reports it
 // on the Machine if it does.
-func CheckClasses(ctx context.Context, r client.Reader, goal Goal) error {
+func CheckClasses(goal Goal, classes []*machinev1alpha1.MachineClass) error {
 	if goal.Hibernating {
 		return nil
-	}
-	live, err := machines.Read(ctx, r, goal.Worker.Namespace, machines.Classes)
-	if err != nil {
-		return err
 	}
 	used := sets.New[string]()
 	for _, d := range goal.Wanted {
@@ -37,7 +30,7 @@ func CheckClasses(ctx context.Context, r client.Reader, goal Goal) error {
 		}
 	}
 	var problems []string
-	for _, class := range kube.Filter(live.Classes, func(c *machinev1alpha1.MachineClass) bool { return used.Has(c.Name) }) {
+	for _, class := range kube.Filter(classes, func(c *machinev1alpha1.MachineClass) bool { return used.Has(c.Name) }) {
 		for _, problem := range classProblems(class) {
 			problems = append(problems, fmt.Sprintf("class %q %s", class.Name, problem))
 		}

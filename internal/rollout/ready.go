@@ -72,6 +72,9 @@ func unready(want *machinev1alpha1.MachineDeployment, group *machines.Group) str
 		if updating := kube.Filter(outdated, beingUpdated); len(updating) > 0 {
 			return prose.Count(len(updating), "machine") + " being updated in place"
 		}
+		if int(now.Status.Replicas-now.Status.UpdatedReplicas) > len(outdated) {
+			return "machine-controller-manager has not counted an updated machine yet"
+		}
 	} else if old := max(len(outdated), int(now.Status.Replicas-now.Status.UpdatedReplicas)); old > 0 {
 		return prose.Count(old, "old machine") + " left" + preservedNote(group, "may stall the roll")
 	}

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/rollout"
 )
@@ -102,7 +101,7 @@ func TestAClassIsRefusedOnlyIfMCMWouldIgnoreIt(t *testing.T) {
 		"no gpu":              {func(c *class, _ *rollout.Goal) { delete(c.NodeTemplate.Capacity, "gpu") }, "has no gpu"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g, seed := goal(), actuatortest.NewSeed().Client()
+			g := goal()
 			deployed := &class{
 				ObjectMeta: metav1.ObjectMeta{Namespace: g.Worker.Namespace, Name: wanted().ClassName},
 				SecretRef:  &corev1.SecretReference{Namespace: g.Worker.Namespace, Name: wanted().SecretName},
@@ -111,8 +110,7 @@ func TestAClassIsRefusedOnlyIfMCMWouldIgnoreIt(t *testing.T) {
 				},
 			}
 			c.change(deployed, &g)
-			require.NoError(t, seed.Create(t.Context(), deployed))
-			requireVerdict(t, rollout.CheckClasses(t.Context(), seed, g), c.problem)
+			requireVerdict(t, rollout.CheckClasses(g, []*class{deployed}), c.problem)
 		})
 	}
 }
