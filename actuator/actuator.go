@@ -40,14 +40,22 @@ func New(c client.Client, f delegate.Factory, opts ...Option) *Actuator {
 }
 
 // NewForManager returns an Actuator whose waits read the manager's cache, and
-// sleep until a machine object changes. SaveState takes its snapshots from that
-// cache too. Whatever it scales, rolls, deletes or releases, it decides on reads
+// sleep until a machine object changes. SaveState asks that cache whether anything has
+// changed. Whatever it saves, scales, rolls, deletes or releases, it decides on reads
 // from the API server. It caches no Secrets, Pods or Deployments.
 func NewForManager(mgr manager.Manager, f delegate.Factory, opts ...Option) *Actuator {
 	a := New(kube.Live(mgr), f, append([]Option{WithRecorder(mgr.GetEventRecorder("worker"))}, opts...)...)
 	a.cached = mgr.GetCache()
 	a.changes = wait.NewChanges(mgr.GetCache(), &machinev1alpha1.MachineDeployment{}, &machinev1alpha1.MachineSet{}, &machinev1alpha1.Machine{})
 	return a
+}
+
+// cache returns nil if there is none.
+func (a *Actuator) cache() client.Reader {
+	if a.changes == nil {
+		return nil
+	}
+	return a.cached
 }
 
 // AddToScheme registers the types that the SDK reads and writes.

@@ -38,6 +38,9 @@ func (r *reconciliation) replaceTerminatingClasses(ctx context.Context) error {
 	if len(terminating.Classes) == 0 {
 		return nil
 	}
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
 	for _, secret := range terminating.Secrets {
 		if err := machines.DropFinalizers(ctx, r.client, secret); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("replacing the terminating %s: %w", kube.Describe(secret), err)
@@ -75,6 +78,9 @@ func (r *reconciliation) rebuildClassesIfMissing(ctx context.Context) error {
 func (o *operation) rebuildClasses(ctx context.Context) error {
 	live, err := o.readLive(ctx, machines.All)
 	if err != nil {
+		return err
+	}
+	if err := o.confirm(ctx); err != nil {
 		return err
 	}
 	classes, successors := kube.ByName(live.Classes), live.UsedClasses()

@@ -25,6 +25,9 @@ func (r *reconciliation) removeDeployments(ctx context.Context) error {
 	if len(r.unwanted) == 0 {
 		return nil
 	}
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
 	r.log.Info("Deleting the MachineDeployments that are no longer wanted", "deployments", kube.Names(r.unwanted))
 	if err := kube.Delete(ctx, r.client, r.unwanted); err != nil {
 		return err
@@ -45,6 +48,9 @@ func (r *reconciliation) removeClasses(ctx context.Context) error {
 		return err
 	}
 	classes, secrets := rollout.Leftovers(r.goal.Wanted, live)
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
 	// A roll may take several Reconciles. Its old classes tell which one ends it.
 	replaced := rollout.Replaced(classes, r.unwanted)
 	if err := kube.Delete(ctx, r.client, classes); err != nil {

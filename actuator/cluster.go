@@ -20,7 +20,6 @@ import (
 	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -112,7 +111,7 @@ func (r *reconciliation) refuseIfClusterMayBeLost(live []*machinev1alpha1.Machin
 
 // refuseIfAllAreForeign stops a second Worker once the first one is gone.
 func (r *reconciliation) refuseIfAllAreForeign(live []*machinev1alpha1.MachineDeployment) error {
-	if r.worker.Status.MachineDeploymentsLastUpdateTime != nil || seal.Replayed(r.worker) || len(r.goal.Unwanted(live)) < len(live) {
+	if r.worker.Status.MachineDeploymentsLastUpdateTime != nil || r.view.Marker || len(r.goal.Unwanted(live)) < len(live) {
 		return nil
 	}
 	return fmt.Errorf("%w: %s has never run, and would delete all MachineDeployments that another Worker has left here (%s); give it their pools, or delete them first",

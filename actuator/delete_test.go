@@ -136,7 +136,7 @@ func TestDeleteRightAfterAReplayLeavesNoVMBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.Running(t).Moved()
 		r.UnderGardenlet("v1.155.2")
-		r.FailFrom(1, "patch", "Deployment")
+		r.FailFrom(2, "patch", "Deployment") // the start of MCM
 		require.Error(t, r.Restore())
 		r.Around = nil
 		time.AfterFunc(time.Minute, r.StartMCM)

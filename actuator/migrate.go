@@ -3,24 +3,32 @@ package actuator
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/metrics"
+	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/steps"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
 )
 
 // Migrate prepares the Worker's departure from this seed. No VM is touched.
 //
-// Under a gardenlet it only runs the hooks. Otherwise it stops MCM, seals a
+// Under a gardenlet it runs the hooks, and annotates the machine objects with what
+// gardenlet's snapshot would lose. Otherwise it stops MCM, seals a
 // snapshot in status.state and releases the machine objects, as [migrate.Run]
 // describes. With a nil Cluster it cannot tell which is right, and refuses
 // unless [WithOwner] says so. If the factory fails, Migrate goes on without the
@@ -30,27 +38,41 @@ func (a *Actuator) Migrate(ctx context.Context, log logr.Logger, worker *extensi
 }
 
 func (o *operation) migrate(ctx context.Context) error {
-	if err := steps.Run(ctx, o.refresh, o.refuseIfSecondWorker); err != nil {
+	asks, handOver := lifecycle.Annotate, o.leaveToGardenlet
+	if o.ownsState() {
+		asks, handOver = lifecycle.Migrate, o.release
+	}
+	verdict, err := o.ask(ctx, asks)
+	if err != nil {
 		return err
 	}
-	handOver := o.leaveToGardenlet
+	postHook := call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook)
 	switch {
-	case seal.Leaving(o.worker):
+	case verdict == lifecycle.ReleaseOnly, o.view.Phase() == lifecycle.Sealed:
 		// A release that has begun is finished, whatever the Cluster or the delegate
 		// say by now. The pre hook succeeded before the seal.
-		return steps.Run(ctx, o.release, o.newDelegateForHooks("PostMigrateHook", true), call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook))
+		return steps.Run(ctx, o.release, o.newDelegateForHooks("PostMigrateHook", true), postHook, o.keepSnapshot)
 	case o.cluster == nil && o.owner == state.OwnerAuto, o.ownerIsUnknown():
 		return fmt.Errorf("%w for %s, so it is unknown who saves the machines: create Cluster %s, or pin the owner with actuator.WithOwner",
 			ErrWrongCluster, kube.Describe(o.worker), o.worker.Namespace)
-	case o.ownsState():
-		handOver = o.release
 	}
 	return steps.Run(ctx,
 		o.newDelegateForHooks("PreMigrateHook and PostMigrateHook", true),
 		call(o, "PreMigrateHook", delegate.PreMigrateHook.PreMigrateHook),
+		o.confirm,
 		handOver,
-		call(o, "PostMigrateHook", delegate.PostMigrateHook.PostMigrateHook),
+		postHook,
+		o.keepSnapshot,
 	)
+}
+
+// keepSnapshot fails if success would let a Worker be deleted with the only snapshot.
+func (o *operation) keepSnapshot(ctx context.Context) error {
+	live, err := workers.Find(ctx, o.client, client.ObjectKeyFromObject(o.worker))
+	if live == nil {
+		return err
+	}
+	return lifecycle.Glance(live).RequireSnapshotIsKept()
 }
 
 func (o *operation) release(ctx context.Context) error {
@@ -66,14 +88,52 @@ func (o *operation) release(ctx context.Context) error {
 	return err
 }
 
-// leaveToGardenlet ends the marker's life, and no more. If the state still
-// carries the seal of an earlier move, the marker has to stay: without it, a
-// retry would take this for a release that has begun.
+// leaveToGardenlet annotates the live objects. Gardenlet has deleted MCM by now, and
+// takes its snapshot next.
 func (o *operation) leaveToGardenlet(ctx context.Context) error {
-	if !seal.Replayed(o.worker) || seal.OnState(o.worker) {
+	live, err := o.readLive(ctx, machines.Tree|machines.Classes)
+	if err != nil {
+		return err
+	}
+	if err := o.refuseIfGardenletWouldMiss(live); err != nil {
+		return err
+	}
+	changed := carry.Annotate(live)
+	var objects []client.Object
+	for _, object := range slices.Concat(kube.Objects(live.Machines), kube.Objects(live.Sets)) {
+		if _, differs := changed[object]; differs {
+			objects = append(objects, object)
+		}
+	}
+	if err := parallel.Each(ctx, objects, func(ctx context.Context, object client.Object) error {
+		before := object.DeepCopyObject().(client.Object)
+		before.SetAnnotations(changed[object])
+		if err := o.client.Patch(ctx, object, client.MergeFrom(before)); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("annotating %s for gardenlet's snapshot: %w", kube.Describe(object), err)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	if err := o.markRunning(ctx); err != nil {
+		return err
+	}
+	return o.view.RemoveMarker(ctx, o.client, o.asks)
+}
+
+func (o *operation) refuseIfGardenletWouldMiss(live *machines.Objects) error {
+	groups, missed := live.Groups()
+	for _, group := range groups {
+		if len(group.Sets) == 0 {
+			missed = append(missed, group.Machines...)
+		}
+	}
+	missed = kube.Filter(missed, func(m *machinev1alpha1.Machine) bool { return machines.HasVM(m) && m.DeletionTimestamp == nil })
+	if len(missed) == 0 {
 		return nil
 	}
-	return seal.Mark(ctx, o.client, o.worker, "")
+	return fmt.Errorf("%w: gardenlet's snapshot of %s would lack %s, whose VMs the next seed would delete; "+
+		"give each an existing MachineSet as its owner, or delete it to give its VM up", migrate.ErrUnsaved, kube.Describe(o.worker), prose.List(kube.Names(missed)))
 }
 
 func (o *operation) logOmissions(omissions []state.Omission) {

@@ -97,6 +97,9 @@ func TestUnderAGardenletMigrateAndThenDeleteTouchNothing(t *testing.T) {
 	r := rig.Running(t)
 	r.UnderGardenlet("v1.155.2")
 	require.NoError(t, r.Migrate())
+	for _, write := range r.Writes() {
+		assert.Contains(t, write, "patch MachineSet", "Migrate only annotates")
+	}
 	r.SetLastOperation("Migrate", "Succeeded")
 	require.NoError(t, r.Delete())
 	assert.ErrorIs(t, r.Reconcile(), state.ErrSealed)

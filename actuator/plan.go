@@ -10,11 +10,12 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
-	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // Action is what a Reconcile would do to a deployment.
@@ -63,14 +64,16 @@ func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensions
 	plan := &Plan{}
 	err := a.run(ctx, log, "Plan", worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {
 		o.recorder = nil // An event would be a write.
+		if _, err := o.ask(ctx, lifecycle.Reconcile); client.IgnoreNotFound(err) != nil {
+			return err
+		}
 		r := o.newReconciliation()
 		foreseen := true
 		preview := func(ctx context.Context) (err error) {
 			foreseen, err = o.preview(ctx)
 			return err
 		}
-		if err := steps.Run(ctx, r.refreshIfExists, r.refuseIfSecondWorker, r.refuseIfSealed, r.refuseIfUnrestored, r.refuseIfClusterIsLost, r.refuseIfRotationIsLost,
-			r.newDelegate, preview, r.generate, r.refuseUnaskedReplacement); err != nil {
+		if err := r.prepare(preview)(ctx); err != nil {
 			return err
 		}
 		live, err := r.readLive(ctx, machines.Tree)

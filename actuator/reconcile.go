@@ -15,6 +15,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/prose"
@@ -56,18 +57,13 @@ func (o *operation) newReconciliation() *reconciliation {
 }
 
 func (o *operation) reconcile(ctx context.Context) error {
+	if _, err := o.ask(ctx, lifecycle.Reconcile); err != nil {
+		return err
+	}
 	r := o.newReconciliation()
 	return steps.Run(ctx,
-		r.refresh,
-		r.refuseIfSecondWorker,
-		r.refuseIfSealed,
-		r.sealIfUnrestored,
-		r.refuseIfClusterIsLost,
-		r.refuseIfRotationIsLost,
-		r.newDelegate,
-		call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook),
-		r.generate,
-		r.refuseUnaskedReplacement,
+		r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook)),
+		r.markRunning,
 		r.noteCluster,
 		r.deployClasses,
 		r.inspectClasses,
@@ -86,6 +82,13 @@ func (o *operation) reconcile(ctx context.Context) error {
 	)
 }
 
+// prepare is all that Reconcile does before its first write, and so what Plan does too.
+func (r *reconciliation) prepare(hook steps.Step) steps.Step {
+	return func(ctx context.Context) error {
+		return steps.Run(ctx, r.refuseIfClusterIsLost, r.refuseIfRotationIsLost, r.newDelegate, hook, r.generate, r.refuseUnaskedReplacement)
+	}
+}
+
 func (r *reconciliation) generate(ctx context.Context) (err error) {
 	r.goal.Wanted, err = rollout.Generate(ctx, r.delegate, r.goal.Worker)
 	return err
@@ -99,6 +102,9 @@ func (r *reconciliation) settleDrain(ctx context.Context) error {
 			return err
 		}
 		r.needsMCM = len(live.Machines) > 0
+		if err := r.confirm(ctx); err != nil {
+			return err
+		}
 		return machines.SkipDrain(ctx, r.client, live.Machines)
 	}
 	r.needsMCM = true
@@ -111,20 +117,19 @@ func (r *reconciliation) settleDrain(ctx context.Context) error {
 	return machines.RestoreDrain(ctx, r.client, seen.Machines)
 }
 
-// startMCM leaves that to gardenlet, if there is one.
 func (r *reconciliation) startMCM(ctx context.Context) error {
 	switch {
-	case !r.needsMCM || !r.ownsState():
-		return nil
+	case !r.needsMCM:
+		return r.resumeMCM(ctx, mcm.ToStayStopped)
 	case r.goal.Hibernating:
-		return mcm.StartToDeleteAll(ctx, r.client, r.worker.Namespace)
+		return r.resumeMCM(ctx, mcm.ToDeleteAll)
 	default:
-		return mcm.Start(ctx, r.client, r.worker.Namespace)
+		return r.resumeMCM(ctx, mcm.ToRun)
 	}
 }
 
 func (r *reconciliation) writeDeployments(ctx context.Context) error {
-	applied, err := rollout.Apply(ctx, r.client, r.goal)
+	applied, err := rollout.Apply(ctx, r.client, r.goal, r.confirm)
 	r.written, r.unwanted = applied.Written, applied.Unwanted
 	for _, d := range r.written {
 		if d.Status.ObservedGeneration < d.Generation {
@@ -210,5 +215,5 @@ func (r *reconciliation) stopMCMThatMayCreate(ctx context.Context) error {
 		return err
 	}
 	return errors.Join(fmt.Errorf("machine-controller-manager created %s while it was stopped for the hibernation; the next retry deletes that", live.Summary()),
-		mcm.StartToDeleteAll(ctx, r.client, r.worker.Namespace))
+		mcm.Resume(ctx, r.client, r.worker.Namespace, mcm.ToDeleteAll, r.confirm))
 }

@@ -296,7 +296,9 @@ func TestB16EveryErrorKeepsItsCode(t *testing.T) {
 				if classified {
 					failure, r.Options = errors.New("over quota"), []actuator.Option{classifyQuota()}
 				}
-				require.NoError(t, r.SaveState())
+				if strings.Contains(c.methods, "PreRestoreHook") {
+					require.NoError(t, r.Migrate())
+				}
 				r.Factory = failingAt(t, r.Factory, method, delegate.RetryAfter(failure, time.Minute))
 				err := r.Run(c.run)
 				assert.Equal(t, quota, delegate.Codes(err), method)

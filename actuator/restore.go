@@ -2,15 +2,20 @@ package actuator
 
 import (
 	"context"
+	"errors"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/steps"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/restore"
 )
 
@@ -31,8 +36,24 @@ func (a *Actuator) RestoreWithoutReconcile(ctx context.Context, log logr.Logger,
 }
 
 func (o *operation) restore(ctx context.Context) error {
-	if err := steps.Run(ctx, o.refuseIfRestoreIsUnsafe, o.newDelegate); err != nil {
+	o.restoring = true
+	verdict, err := o.ask(ctx, lifecycle.Restore)
+	if err != nil {
 		return err
+	}
+	if err := steps.Run(ctx, o.refuseIfClusterIsLost, o.refuseIfRotationIsLost, o.newDelegate); err != nil {
+		return err
+	}
+	if verdict == lifecycle.ReleaseFirst {
+		// With none of the old objects left, no late write of that Migrate can hit a
+		// restored one. Machines that the snapshot lacks stay, and the replay joins them.
+		if err := o.releaseLeftovers(ctx); err != nil && !errors.Is(err, migrate.ErrUnsaved) {
+			return err
+		}
+	}
+	if !workers.HasState(o.worker) && len(o.view.State()) > 0 {
+		// The caller has passed a state that the stored Worker lacks.
+		o.worker.Status.State = &runtime.RawExtension{Raw: o.view.State()}
 	}
 	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate,
 		restore.WithTimeout(o.timeout), restore.WithGardenReader(o.garden), restore.WithOwner(o.owner))
@@ -44,11 +65,4 @@ func (o *operation) restore(ctx context.Context) error {
 		o.logOmissions(result.LeftOut)
 	}
 	return err
-}
-
-func (o *operation) refuseIfRestoreIsUnsafe(ctx context.Context) error {
-	// The caller's Worker may carry a state that the stored one lacks.
-	check := *o
-	check.worker = o.worker.DeepCopy()
-	return steps.Run(ctx, check.refresh, check.refuseIfSecondWorker, check.refuseIfClusterIsLost, check.refuseIfRotationIsLost)
 }

@@ -24,7 +24,7 @@ func (a *Actuator) SaveState(ctx context.Context, log logr.Logger, worker *exten
 
 func (o *operation) saveState(ctx context.Context) error {
 	before := workers.State(o.worker)
-	err := state.NewActuator(o.client, state.WithOwner(o.owner), state.WithCache(o.cached)).Save(ctx, o.worker, o.cluster)
+	err := state.NewActuator(o.client, state.WithOwner(o.owner), state.WithCache(o.cache())).Save(ctx, o.worker, o.cluster)
 	if err == nil && !bytes.Equal(before, workers.State(o.worker)) {
 		o.recordSize()
 	}

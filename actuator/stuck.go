@@ -11,6 +11,7 @@ import (
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/prose"
@@ -45,7 +46,7 @@ func (u unobservedChanges) note(d *machinev1alpha1.MachineDeployment, now time.T
 // explain adds to the error of a wait what keeps MCM from working, and restarts an
 // MCM that is stuck.
 func (o *operation) explain(ctx context.Context, failure error) error {
-	if failure == nil || ctx.Err() != nil {
+	if failure == nil || ctx.Err() != nil || errors.Is(failure, lifecycle.ErrOvertaken) {
 		return failure
 	}
 	if stopped := mcm.RequireRunning(ctx, o.client, o.worker.Namespace); stopped != nil {

@@ -2,15 +2,14 @@ package migrate
 
 import (
 	"context"
-	"fmt"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
@@ -21,7 +20,7 @@ func Check(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Work
 	if worker == nil {
 		return &Result{}, workers.ErrNil
 	}
-	seen, err := observe(ctx, r, client.ObjectKeyFromObject(worker))
+	seen, err := observe(ctx, r, worker.DeepCopy())
 	if err != nil {
 		return &Result{}, err
 	}
@@ -34,43 +33,29 @@ func Check(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Work
 
 // observation is a Worker, and what its namespace held just after it was read.
 type observation struct {
-	worker *extensionsv1alpha1.Worker
+	*lifecycle.View
 	// captured is nil if the stored snapshot has to stay.
 	captured *state.Snapshot
 	// doubtful are the Machines that the snapshot may lack.
 	doubtful []*machinev1alpha1.Machine
 }
 
-func observe(ctx context.Context, r client.Reader, key client.ObjectKey) (seen observation, err error) {
-	if seen.worker, err = workers.Get(ctx, r, key); err != nil {
+func observe(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) (seen observation, err error) {
+	if seen.View, err = lifecycle.Observe(ctx, r, worker, lifecycle.Given{}); err != nil {
 		return seen, err
 	}
-	live, err := machines.Read(ctx, r, key.Namespace, machines.Deployments)
+	verdict, err := seen.Permit(lifecycle.Migrate)
 	if err != nil {
 		return seen, err
 	}
-	if !mustKeepStored(seen.worker, live.Deployments) {
-		seen.captured, seen.doubtful, err = capture(ctx, r, key.Namespace)
+	if verdict == lifecycle.GoOn {
+		seen.captured, seen.doubtful, err = capture(ctx, r, worker.Namespace)
 		return seen, err
 	}
-	live, err = machines.Read(ctx, r, key.Namespace, machines.Machines)
+	// Invariant 2: what is left in the seed may be a part only.
+	live, err := machines.Read(ctx, r, worker.Namespace, machines.Machines)
 	seen.doubtful = live.Machines
 	return seen, err
-}
-
-// mustKeepStored holds invariant 2: what is left in the seed may be a part only.
-func mustKeepStored(worker *extensionsv1alpha1.Worker, deployments []*machinev1alpha1.MachineDeployment) bool {
-	return seal.Sealed(worker) || workers.Migrated(worker) || len(deployments) == 0 && expectsMachines(worker)
-}
-
-// expectsMachines tells an empty seed from one whose restore has yet to come. A
-// migrate request replaces wait-for-state, and with it the only other sign.
-func expectsMachines(worker *extensionsv1alpha1.Worker) bool {
-	if len(worker.Spec.Pools) == 0 {
-		return false
-	}
-	stored, err := state.Decode(workers.State(worker))
-	return err != nil || len(stored.Machines()) > 0
 }
 
 // capture returns a snapshot, and the Machines that it leaves out.
@@ -96,39 +81,4 @@ func capture(ctx context.Context, r client.Reader, namespace string) (*state.Sna
 		}
 	}
 	return snapshot, omitted, nil
-}
-
-// decision is the snapshot to hand over.
-type decision struct {
-	snapshot *state.Snapshot
-	// encoded is nil if the snapshot is the stored one, which stays as it is.
-	encoded []byte
-}
-
-func decide(seen observation) (decision, error) {
-	if seen.captured == nil {
-		stored, err := storedSnapshot(seen.worker)
-		if err != nil {
-			return decision{}, err
-		}
-		return decision{snapshot: stored}, requireSaved(seen.worker, stored, seen.doubtful)
-	}
-	sealed := *seen.captured
-	sealed.Sealed, sealed.LeftOut = true, nil // as it will be read back
-	if err := requireSaved(seen.worker, &sealed, seen.doubtful); err != nil {
-		return decision{}, err
-	}
-	encoded, err := state.Encode(&sealed)
-	if err != nil {
-		return decision{}, fmt.Errorf("%s: %w", kube.Describe(seen.worker), err)
-	}
-	return decision{&sealed, encoded}, state.CheckSize(seen.worker, encoded)
-}
-
-func storedSnapshot(worker *extensionsv1alpha1.Worker) (*state.Snapshot, error) {
-	stored, err := state.Decode(workers.State(worker))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", kube.Describe(worker), err)
-	}
-	return stored, nil
 }

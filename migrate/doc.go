@@ -6,12 +6,13 @@
 // MCM's finalizers, so that nothing reaches the cloud. Package restore replays
 // that snapshot in the next seed. [Check] is Run's dry run.
 //
-// Run may be cut off at any call, and run again. Three invariants make that safe:
+// Run may be cut off at any call, and run again. These invariants make that safe:
 //
 //  1. Before each release, the stored snapshot is read back, and must hold every
 //     Machine that has a VM.
-//  2. A sealed snapshot is never overwritten.
+//  2. Once a Machine has been released, the snapshot is never overwritten.
 //  3. MCM's pods are gone while objects are released.
+//  8. Classes go first, so an MCM that somebody starts has nothing to delete through.
 //
 // Use this package only where the extension owns the machine state. A gardenlet
 // does all this itself, and would find nothing left to save.

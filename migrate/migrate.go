@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/release"
 	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -46,6 +51,10 @@ type migration struct {
 	worker  *extensionsv1alpha1.Worker
 	timeout time.Duration
 	result  Result
+	view    *lifecycle.View
+	release release.Release
+	// stoppedAt is the generation of MCM's Deployment when it was last found stopped.
+	stoppedAt int64
 }
 
 func newMigration(c client.Client, worker *extensionsv1alpha1.Worker, opts []Option) *migration {
@@ -53,17 +62,21 @@ func newMigration(c client.Client, worker *extensionsv1alpha1.Worker, opts []Opt
 	for _, opt := range opts {
 		opt(m)
 	}
+	m.release = release.Release{Client: c, Worker: worker, Timeout: m.timeout, StopMCM: m.stopMCM, Permit: m.verify}
 	return m
 }
 
 // Run migrates the Worker's machine objects out of the seed, and leaves MCM's
-// Deployment at 0 replicas. c must be uncached. Run updates the given Worker's
+// Deployment at 0 replicas, with an annotation that keeps others from starting it. c must be uncached. Run updates the given Worker's
 // metadata and status as it writes them.
 //
 // If [Check] fails, Run returns that error before it stops MCM.
 func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
 	m := newMigration(c, worker, opts)
-	return &m.result, steps.Run(ctx, m.check, m.stopMCM, m.seal, m.release(m.verify))
+	if worker == nil {
+		return &m.result, workers.ErrNil
+	}
+	return m.finish(steps.Run(ctx, m.check, m.sealIfWhole, m.markReleasing, m.release.All))
 }
 
 // ReleaseUnsaved releases the Worker's machine objects without saving them, and
@@ -74,16 +87,110 @@ func ReleaseUnsaved(ctx context.Context, c client.Client, worker *extensionsv1al
 	if worker == nil {
 		return &m.result, workers.ErrNil
 	}
-	anyway := func(context.Context, []*machinev1alpha1.Machine) error { return nil }
-	return &m.result, steps.Run(ctx, m.stopMCM, m.release(anyway))
+	m.release.Permit = func(context.Context, *machines.Objects) error { return nil }
+	m.release.StopMCM = func(ctx context.Context) error {
+		_, err := mcm.Fence(ctx, c, worker.Namespace, "released-"+worker.ResourceVersion, m.timeout, func(context.Context) error { return nil })
+		return err
+	}
+	return m.finish(m.release.All(ctx))
+}
+
+func (m *migration) finish(err error) (*Result, error) {
+	for _, object := range m.release.Released {
+		m.result.Released = append(m.result.Released, state.Object{Kind: kube.Kind(object), Name: object.GetName()})
+	}
+	return &m.result, err
 }
 
 func (m *migration) check(ctx context.Context) error {
-	_, err := Check(ctx, m.client, m.worker)
+	seen, err := observe(ctx, m.client, m.worker)
+	if err != nil {
+		return err
+	}
+	m.view, m.result.Resumed = seen.View, seen.captured == nil
+	_, err = decide(seen)
 	return err
 }
 
+// sealIfWhole takes the last snapshot, and releases the classes. From then on no MCM
+// can create or delete a VM. If one was started before that, it seals again.
+func (m *migration) sealIfWhole(ctx context.Context) error {
+	if m.result.Resumed {
+		return nil
+	}
+	if err := steps.Run(ctx, m.markRunning, m.stopMCM, m.seal, m.removeMarker); err != nil {
+		return err
+	}
+	sealedAt := m.stoppedAt
+	if err := steps.Run(ctx, m.release.Classes, m.stopMCM); err != nil || m.stoppedAt == sealedAt {
+		return err
+	}
+	return m.seal(ctx)
+}
+
+func (m *migration) markRunning(ctx context.Context) error {
+	return m.view.MarkRunning(ctx, m.client, lifecycle.Migrate)
+}
+
+func (m *migration) removeMarker(ctx context.Context) error {
+	return m.view.RemoveMarker(ctx, m.client, lifecycle.Migrate)
+}
+
+func (m *migration) markReleasing(ctx context.Context) error {
+	return m.view.MarkReleasing(ctx, m.client)
+}
+
 // stopMCM holds invariant 3.
-func (m *migration) stopMCM(ctx context.Context) error {
-	return mcm.Stop(ctx, m.client, m.worker.Namespace, m.timeout)
+func (m *migration) stopMCM(ctx context.Context) (err error) {
+	m.stoppedAt, err = mcm.Fence(ctx, m.client, m.worker.Namespace, m.view.Fence(), m.timeout, m.view.Guard(lifecycle.Migrate))
+	return err
+}
+
+func (m *migration) seal(ctx context.Context) error {
+	return kube.OnConflict(func() error {
+		seen, err := observe(ctx, m.client, m.worker)
+		if err != nil {
+			return err
+		}
+		// In another stage, MCM may have been started since it was stopped.
+		if seen.captured == nil || seen.Fence() != m.view.Fence() {
+			return fmt.Errorf("%w: %s went on to phase %s while it was being migrated; migrate again", lifecycle.ErrOvertaken, kube.Describe(m.worker), seen.Phase())
+		}
+		next, err := decide(seen)
+		if err != nil {
+			return err
+		}
+		if err := seen.PutSnapshot(ctx, m.client, next.encoded); err != nil {
+			return err
+		}
+		m.view = seen.View
+		logr.FromContextOrDiscard(ctx).Info("Machine state is sealed", "machines", len(next.snapshot.Machines()))
+		return nil
+	})
+}
+
+// verify holds invariant 1. It runs before each round of releases.
+func (m *migration) verify(ctx context.Context, found *machines.Objects) error {
+	if m.result.Snapshot != nil && found.Summary() == "" {
+		return nil
+	}
+	live, err := workers.Get(ctx, m.client, client.ObjectKeyFromObject(m.worker))
+	if err != nil {
+		return err
+	}
+	stored, err := storedSnapshot(live)
+	if err != nil {
+		return err
+	}
+	if !m.result.Resumed && !stored.Sealed {
+		return fmt.Errorf("%w: the state of %s lost its seal before the release; stop whatever else writes status.state, and migrate again",
+			ErrUnsaved, kube.Describe(m.worker))
+	}
+	if err := cmp.Or(m.view.Holds(live, lifecycle.Migrate), requireSaved(live, stored, found.Machines, restoreFirst)); err != nil {
+		return err
+	}
+	if m.result.Snapshot == nil || len(found.Machines) > 0 {
+		m.result.Snapshot, m.result.LeftOut = stored, leftOut(stored, found.Machines)
+	}
+	return nil
 }

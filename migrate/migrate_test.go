@@ -16,10 +16,10 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/intercept"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/rig"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
@@ -28,6 +28,8 @@ import (
 func run(r *rig.Rig) (*migrate.Result, error) {
 	return migrate.Run(parallel.WithLimit(r.T.Context(), 1), r.SDK(), r.Worker())
 }
+
+func isMachine(object state.Object) bool { return object.Kind == "Machine" }
 
 func TestRunSealsReleasesAndReports(t *testing.T) {
 	r := rig.Running(t, rig.Pool("cpu", 2, 3, "a"))
@@ -51,7 +53,7 @@ func TestRunSealsReleasesAndReports(t *testing.T) {
 	for _, object := range result.Released {
 		kinds = append(kinds, object.Kind)
 	}
-	assert.Equal(t, []string{"Machine", "Machine", "Machine", "MachineSet", "MachineDeployment", "MachineClass", "Secret"}, kinds)
+	assert.Equal(t, []string{"MachineClass", "Secret", "Machine", "Machine", "Machine", "MachineSet", "MachineDeployment"}, kinds)
 	assert.Empty(t, r.Objects().Summary())
 	assert.Empty(t, r.Credentials().Finalizers)
 	assert.NotEmpty(t, r.Credentials().Data)
@@ -71,7 +73,7 @@ func TestA3ARetryKeepsTheFullSnapshot(t *testing.T) {
 	r.FailFrom(3, "delete", "Machine")
 	result, err := run(r)
 	require.ErrorIs(t, err, rig.ErrInjected)
-	require.Len(t, result.Released, 2)
+	require.Len(t, kube.Filter(result.Released, isMachine), 2)
 	require.Len(t, r.Machines(), 3)
 
 	r.Around = nil
@@ -135,7 +137,7 @@ func TestInvariant1WhatWasReadBackDecides(t *testing.T) {
 		}
 		result, err := run(r)
 		assert.ErrorIs(t, err, c.want, name)
-		assert.Empty(t, result.Released, name)
+		assert.Empty(t, kube.Filter(result.Released, isMachine), name)
 	}
 }
 
@@ -149,7 +151,7 @@ func TestInvariant2ForeignStateThatAwaitsARestoreIsKept(t *testing.T) {
 		require.NoError(t, err)
 		r.Request("")
 		assert.JSONEq(t, foreign, string(workers.State(r.Worker())), request)
-		assert.True(t, seal.Sealed(r.Worker()), request)
+		assert.ErrorIs(t, r.Reconcile(), state.ErrSealed, request)
 	}
 }
 

@@ -3,8 +3,6 @@ package restore
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -15,10 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
@@ -61,7 +57,7 @@ func (r *replay) resumeDeletions(ctx context.Context) error {
 			err = r.client.Patch(ctx, machine, patch)
 		}
 		if err == nil {
-			err = r.client.Delete(ctx, machine)
+			err = r.client.Delete(ctx, machine, kube.SameUID(machine))
 		}
 		if err != nil {
 			return fmt.Errorf("resuming the deletion of %s: %w", kube.Describe(machine), err)
@@ -89,49 +85,20 @@ func (r *replay) createSets(ctx context.Context) error {
 	})
 }
 
-// deployClasses also stands in for the classes of an unfinished roll, which no
-// snapshot holds. Without its class, MCM could never delete a Machine.
-func (r *replay) deployClasses(ctx context.Context) error {
-	if err := metrics.Call(ctx, "DeployMachineClasses", r.delegate.DeployMachineClasses); err != nil {
-		return err
-	}
-	if len(r.plan.oldClasses) == 0 {
-		return nil
-	}
-	live, err := machines.Read(ctx, r.client, r.worker.Namespace, machines.Classes)
-	if err != nil {
-		return err
-	}
-	classes := kube.ByName(live.Classes)
-	var standIns []*machinev1alpha1.MachineClass
-	for _, name := range slices.Sorted(maps.Keys(r.plan.oldClasses)) {
-		if classes[name] != nil {
-			continue
-		}
-		class := classes[r.plan.oldClasses[name]]
-		if class == nil {
-			return fmt.Errorf("%w for %s: DeployMachineClasses did not create MachineClass %s, from which the saved machines' class %s is rebuilt",
-				delegate.ErrInvalidOutput, kube.Describe(r.worker), r.plan.oldClasses[name], name)
-		}
-		standIns = append(standIns, machines.StandIn(name, class))
-	}
-	return create(ctx, r, standIns, nil)
-}
-
 func (r *replay) createDeployments(ctx context.Context) error {
 	if r.plan.goal.Hibernating {
 		if err := machines.SkipDrain(ctx, r.client, r.live.Machines); err != nil {
 			return err
 		}
 	}
-	if _, err := rollout.Apply(ctx, r.client, r.plan.goal); err != nil {
+	if _, err := rollout.Apply(ctx, r.client, r.plan.goal, r.confirm); err != nil {
 		return err
 	}
 	existing := kube.ByName(r.live.Deployments)
 	for _, wanted := range r.plan.goal.Wanted {
 		r.note(state.Object{Kind: "MachineDeployment", Name: wanted.Name}, existing[wanted.Name] == nil)
 	}
-	return nil
+	return create(ctx, r, r.plan.removed, r.live.Deployments)
 }
 
 // create creates the saved objects that are not among the live ones.

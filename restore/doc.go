@@ -12,6 +12,8 @@
 //     and no class through which to sweep.
 //  5. The replay happens once. A retry that finds the marker skips it.
 //  6. Missing state is not taken for empty state.
+//  7. A snapshot that is older than one that the Worker has had is refused.
+//  9. MCM is started by compare-and-swap, so a stale process cannot start it.
 //
-// Package migrate has the first two.
+// Package migrate has the others.
 package restore

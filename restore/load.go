@@ -12,17 +12,12 @@ import (
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/shoot"
-	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
 
-// load returns the snapshot to replay. given is the state that the caller
-// passed, for which the stored one stands in unless it is missing.
-func (r *restoration) load(ctx context.Context, given []byte) (*state.Snapshot, error) {
-	data := workers.State(r.worker)
-	if jsonx.Blank(data) {
-		data = given
-	}
+// load returns the snapshot to replay.
+func (r *restoration) load(ctx context.Context) (*state.Snapshot, error) {
+	data := r.view.State()
 	if jsonx.Blank(data) {
 		var err error
 		if data, err = r.lookElsewhere(ctx); err != nil {

@@ -10,8 +10,12 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
@@ -27,9 +31,18 @@ type plan struct {
 	sets     []*machinev1alpha1.MachineSet
 	// rolling are the sets that share their deployment with another.
 	rolling []*machinev1alpha1.MachineSet
-	// oldClasses maps the classes of an unfinished roll to their successors.
-	oldClasses map[string]string
+	// removed are the deployments of pools that are gone. The next Reconcile drains them.
+	removed []*machinev1alpha1.MachineDeployment
+	// oldClasses has those that the saved objects use, and that are not generated.
+	oldClasses map[string]oldClass
 	leftOut    []state.Omission
+}
+
+type oldClass struct {
+	// successor names a generated class, or is "" if there is none.
+	successor string
+	// carried is nil if the snapshot does not have the class.
+	carried *carry.Class
 }
 
 // newPlan matches the saved deployments with the wanted ones. Wanted deployments
@@ -37,11 +50,13 @@ type plan struct {
 func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted delegate.MachineDeployments, hibernating bool) (*plan, error) {
 	p := &plan{
 		goal:       rollout.Goal{Worker: worker, Hibernating: hibernating, Saved: map[string]rollout.Saved{}},
-		oldClasses: map[string]string{},
+		oldClasses: map[string]oldClass{},
 	}
+	var anyClass string
 	for _, deployment := range wanted {
+		anyClass = cmp.Or(anyClass, deployment.ClassName)
 		if saved := snapshot.MachineDeployments[deployment.Name]; saved != nil {
-			p.add(deployment, saved)
+			p.addWanted(deployment, saved)
 		}
 	}
 	var unwanted, stranded []string
@@ -50,40 +65,75 @@ func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted
 		if _, restored := p.goal.Saved[name]; restored || len(saved.Machines) == 0 {
 			continue
 		}
-		if !workers.Abandons(worker, name) {
+		switch carried := carry.Take(saved.MachineSets); {
+		case workers.Abandons(worker, name):
+			p.leaveOut(name, saved)
+		case carried.Drainable(worker, saved.MachineSets, saved.Machines):
+			p.addRemoved(name, saved, carried, anyClass)
+		default:
 			unwanted = append(unwanted, name)
 			stranded = append(stranded, kube.Names(kube.Pointers(saved.Machines))...)
-		}
-		for _, machine := range saved.Machines {
-			p.leftOut = append(p.leftOut, state.Omission{
-				Machine: machine.Name, ProviderID: machine.Spec.ProviderID, Reason: fmt.Sprintf("deployment %s is no longer generated", name),
-			})
 		}
 	}
 	if len(unwanted) > 0 {
 		return nil, fmt.Errorf("%w: the provider no longer generates %s for %s, so the VMs of %s would be deleted without a drain; "+
-			"bring the pool or zone back until the Worker is restored (or the technical ID, if the Cluster has another), or give the VMs up with the annotation %s=%s",
+			"if the provider's version or the Cluster's technical ID differs from the source's, make them agree; "+
+			"if you can edit the spec, bring the pool or zone back until the Worker is restored; or give the VMs up by annotating the Worker with %s=%s",
 			ErrUnwanted, prose.List(unwanted), kube.Describe(worker), prose.List(stranded), AbandonAnnotation, strings.Join(unwanted, ","))
 	}
 	return p, nil
 }
 
-func (p *plan) add(wanted delegate.MachineDeployment, saved *state.Deployment) {
-	p.goal.Wanted = append(p.goal.Wanted, wanted)
-	p.goal.Saved[wanted.Name] = rollout.Saved{Replicas: saved.Replicas, TemplateAnnotations: templateAnnotations(saved)}
-	needs := func(class string) {
-		if class != "" && class != wanted.ClassName {
-			p.oldClasses[class] = wanted.ClassName
-		}
+func (p *plan) leaveOut(name string, saved *state.Deployment) {
+	for _, machine := range saved.Machines {
+		p.leftOut = append(p.leftOut, state.Omission{
+			Machine: machine.Name, ProviderID: machine.Spec.ProviderID, Reason: fmt.Sprintf("deployment %s is no longer generated", name),
+		})
 	}
+}
+
+func (p *plan) addWanted(wanted delegate.MachineDeployment, saved *state.Deployment) {
+	kept := rollout.Saved{Replicas: saved.Replicas, TemplateAnnotations: templateAnnotations(saved)}
+	carried := carry.Take(saved.MachineSets)
+	if carried != nil {
+		kept.Paused, kept.Labels, kept.Annotations = carried.Spec.Paused, carried.Labels, carried.Annotations
+		kept.TemplateAnnotations = carried.Spec.Template.Annotations
+	}
+	p.goal.Wanted = append(p.goal.Wanted, wanted)
+	p.goal.Saved[wanted.Name] = kept
+	p.addObjects(saved, carried, wanted.ClassName, p.goal.Hibernating || hasSurplus(saved))
+}
+
+// addRemoved sizes the deployment and its sets to the Machines that stay for now, so
+// that MCM creates none for a pool that is about to be deleted.
+func (p *plan) addRemoved(name string, saved *state.Deployment, carried *carry.Deployment, anyClass string) {
+	staying := kube.Filter(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool { return !wasDeleting(m) })
+	for _, set := range kube.Pointers(saved.MachineSets) {
+		selector := labels.SelectorFromSet(ptr.Deref(set.Spec.Selector, metav1.LabelSelector{}).MatchLabels)
+		own := kube.Filter(staying, func(m *machinev1alpha1.Machine) bool { return selector.Matches(labels.Set(m.Labels)) })
+		set.Spec.Replicas = min(set.Spec.Replicas, int32(len(own)))
+	}
+	deployment := &machinev1alpha1.MachineDeployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.goal.Worker.Namespace, Name: name, Labels: carried.Labels, Annotations: carried.Annotations},
+		Spec:       carried.Spec,
+	}
+	deployment.Spec.Replicas = min(saved.Replicas, int32(len(staying)))
+	p.removed = append(p.removed, deployment)
+	p.addObjects(saved, carried, anyClass, true)
+	p.needClass(carried.Spec.Template.Spec.Class.Name, carried, anyClass)
+}
+
+func (p *plan) addObjects(saved *state.Deployment, carried *carry.Deployment, successor string, shrinking bool) {
 	for _, set := range kube.Pointers(saved.MachineSets) {
 		set.Namespace = p.goal.Worker.Namespace
-		if p.sets = append(p.sets, set); len(saved.MachineSets) > 1 && set.Spec.Replicas > 0 {
+		p.sets = append(p.sets, set)
+		if len(saved.MachineSets) > 1 && set.Spec.Replicas > 0 {
 			p.rolling = append(p.rolling, set)
 		}
-		needs(set.Spec.Template.Spec.Class.Name)
+		if class := set.Spec.Template.Spec.Class.Name; set.Spec.Replicas > 0 || carried == nil || carried.Class(class) != nil {
+			p.needClass(class, carried, successor)
+		}
 	}
-	shrinking := p.goal.Hibernating || hasSurplus(saved)
 	for _, machine := range kube.Pointers(saved.Machines) {
 		machine.Namespace = p.goal.Worker.Namespace
 		if shrinking {
@@ -93,7 +143,13 @@ func (p *plan) add(wanted delegate.MachineDeployment, saved *state.Deployment) {
 			machine.Finalizers = []string{machines.Finalizer}
 		}
 		p.machines = append(p.machines, machine)
-		needs(machine.Spec.Class.Name)
+		p.needClass(machine.Spec.Class.Name, carried, successor)
+	}
+}
+
+func (p *plan) needClass(name string, carried *carry.Deployment, successor string) {
+	if name != "" && name != successor {
+		p.oldClasses[name] = oldClass{successor: successor, carried: carried.Class(name)}
 	}
 }
 
@@ -111,56 +167,19 @@ func templateAnnotations(saved *state.Deployment) map[string]string {
 	return latest.Spec.Template.Annotations
 }
 
-// hasSurplus reports whether the sets were about to give a Machine up.
+// hasSurplus reports whether the sets were about to give a Machine up, or the
+// deployment was about to make them.
 func hasSurplus(saved *state.Deployment) bool {
-	surplus := len(saved.Machines) - len(kube.Filter(kube.Pointers(saved.Machines), wasDeleting))
+	var inSets int32
 	for _, set := range saved.MachineSets {
-		surplus -= int(set.Spec.Replicas)
+		inSets += set.Spec.Replicas
 	}
+	staying := len(saved.Machines) - len(kube.Filter(kube.Pointers(saved.Machines), wasDeleting))
+	surplus := staying - int(min(inSets, saved.Replicas))
 	// Only a set with a selector can adopt a Machine.
 	return surplus > 0 && slices.ContainsFunc(saved.MachineSets, func(set machinev1alpha1.MachineSet) bool { return set.Spec.Selector != nil })
 }
 
 func wasDeleting(machine *machinev1alpha1.Machine) bool {
 	return machine.Annotations[state.DeletingAnnotation] != ""
-}
-
-// conflicts returns the error of live objects that cannot stand in for the saved
-// ones of their name.
-func (p *plan) conflicts(live *machines.Objects) error {
-	var found []string
-	liveMachines := kube.ByName(live.Machines)
-	for _, saved := range p.machines {
-		switch machine := liveMachines[saved.Name]; {
-		case machine == nil:
-		case !sameVM(saved, machine):
-			found = append(found, fmt.Sprintf("Machine %s has provider ID %q and was saved with %q", saved.Name, machine.Spec.ProviderID, saved.Spec.ProviderID))
-		case machine.DeletionTimestamp != nil && !wasDeleting(saved):
-			found = append(found, fmt.Sprintf("Machine %s is being deleted", saved.Name))
-		}
-	}
-	savedSets := kube.ByName(p.sets)
-	for _, set := range live.Sets {
-		if set.DeletionTimestamp != nil && savedSets[set.Name] != nil {
-			found = append(found, fmt.Sprintf("MachineSet %s is being deleted", set.Name))
-		}
-	}
-	for _, deployment := range live.Deployments {
-		if _, saved := p.goal.Saved[deployment.Name]; saved && deployment.DeletionTimestamp != nil {
-			found = append(found, fmt.Sprintf("MachineDeployment %s is being deleted", deployment.Name))
-		}
-	}
-	if len(found) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%w of %s: %s; with machine-controller-manager stopped, remove their finalizers and delete them",
-		ErrConflict, kube.Describe(p.goal.Worker), prose.List(found))
-}
-
-func sameVM(saved, live *machinev1alpha1.Machine) bool {
-	if saved.Spec.ProviderID == "" {
-		// MCM fills the ID in when it finds the node's VM.
-		return saved.Labels[machinev1alpha1.NodeLabelKey] == live.Labels[machinev1alpha1.NodeLabelKey]
-	}
-	return saved.Spec.ProviderID == live.Spec.ProviderID
 }

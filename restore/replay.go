@@ -2,15 +2,18 @@ package restore
 
 import (
 	"context"
+	"slices"
 
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/metrics"
+	"github.com/workerkit/workerkit/internal/release"
 	"github.com/workerkit/workerkit/internal/rollout"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/state"
@@ -28,19 +31,28 @@ type replay struct {
 
 func (r *replay) run(ctx context.Context) error {
 	return steps.Run(ctx,
+		r.loadSnapshot,
 		r.callHook,
 		r.makePlan,
-		r.markPending,
+		r.markReplaying,
 		r.stopMCM,
 		r.refuseConflicts,
-		// Invariant 4 is the order of the next five.
+		r.releaseEarlyClasses,
+		// Invariant 4 is the order of the rest.
 		r.createMachines,
 		r.resumeDeletions,
 		r.createSets,
+		r.confirm,
 		r.deployClasses,
+		r.confirm,
+		r.restoreOldClasses,
 		r.createDeployments,
-		r.markDone,
 	)
+}
+
+func (r *replay) loadSnapshot(ctx context.Context) (err error) {
+	r.snapshot, err = r.load(ctx)
+	return err
 }
 
 func (r *replay) callHook(ctx context.Context) error {
@@ -66,23 +78,31 @@ func (r *replay) makePlan(ctx context.Context) error {
 	return nil
 }
 
-func (r *replay) markPending(ctx context.Context) error {
-	return seal.Mark(ctx, r.client, r.worker, seal.Pending)
+func (r *replay) markReplaying(ctx context.Context) error {
+	logr.FromContextOrDiscard(ctx).Info("Replaying the machine state", "machines", len(r.plan.machines), "leftOut", len(r.plan.leftOut))
+	return r.view.MarkReplaying(ctx, r.client)
 }
 
 // stopMCM holds invariant 3.
 func (r *replay) stopMCM(ctx context.Context) error {
-	return mcm.Stop(ctx, r.client, r.worker.Namespace, r.timeout)
+	_, err := mcm.Fence(ctx, r.client, r.worker.Namespace, r.view.Fence(), r.timeout, r.confirm)
+	return err
 }
 
 func (r *replay) refuseConflicts(ctx context.Context) (err error) {
-	if r.live, err = machines.Read(ctx, r.client, r.worker.Namespace, machines.Tree); err != nil {
+	if r.live, err = machines.Read(ctx, r.client, r.worker.Namespace, machines.Tree|machines.Classes); err != nil {
 		return err
 	}
 	return r.plan.conflicts(r.live)
 }
 
-func (r *replay) markDone(ctx context.Context) error {
-	logr.FromContextOrDiscard(ctx).Info("Replayed the machine state", "machines", len(r.plan.machines), "leftOut", len(r.plan.leftOut))
-	return seal.Mark(ctx, r.client, r.worker, seal.Done)
+// releaseEarlyClasses removes classes that are there before all Machines are. Through
+// them, an MCM that somebody starts would sweep the VMs of the others.
+func (r *replay) releaseEarlyClasses(ctx context.Context) error {
+	present := kube.ByName(r.live.Machines)
+	if len(r.live.Classes) == 0 || !slices.ContainsFunc(r.plan.machines, func(m *machinev1alpha1.Machine) bool { return present[m.Name] == nil }) {
+		return nil
+	}
+	early := release.Release{Client: r.client, Worker: r.worker, Permit: func(ctx context.Context, _ *machines.Objects) error { return r.confirm(ctx) }}
+	return early.Classes(ctx)
 }

@@ -10,9 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -34,7 +33,8 @@ var (
 	// and cannot be taken for it.
 	ErrConflict = errors.New("machine objects are in the way")
 	// ErrUnwanted means that machines were saved for a deployment that the
-	// delegate no longer generates. See [AbandonAnnotation].
+	// delegate no longer generates, and that cannot be restored to be drained. See
+	// [AbandonAnnotation].
 	ErrUnwanted = errors.New("saved machines have no deployment")
 )
 
@@ -44,7 +44,7 @@ type Result struct {
 	Resumed bool
 	// Created and Existing list the saved objects that this call created, and
 	// those that were there already. Created also has the classes that it
-	// rebuilt for the machines of an unfinished roll.
+	// restored for the machines of an unfinished roll or a removed pool.
 	Created, Existing []state.Object
 	// Deleting names the Machines whose deletion MCM will finish.
 	Deleting []string
@@ -81,6 +81,7 @@ type restoration struct {
 	cluster  *delegate.Cluster
 	delegate delegate.WorkerDelegate
 	result   Result
+	view     *lifecycle.View
 }
 
 // Run replays the Worker's state, and starts MCM unless the Shoot is hibernated.
@@ -98,37 +99,37 @@ func (r *restoration) run(ctx context.Context) error {
 	if r.worker == nil || r.delegate == nil {
 		return errors.New("cannot restore: pass the Worker and its delegate")
 	}
-	given := workers.State(r.worker)
-	if err := workers.Refresh(ctx, r.client, r.worker); err != nil {
-		return err
-	}
-	// Invariant 5: MCM may have replaced machines since, which must stay gone.
-	done, err := r.replayed(ctx)
+	verdict, err := r.observe(ctx)
 	if err != nil {
 		return err
 	}
-	if r.result.Resumed = done; !done {
-		snapshot, err := r.load(ctx, given)
-		if err != nil {
-			return err
-		}
-		if err := (&replay{restoration: r, snapshot: snapshot}).run(ctx); err != nil {
+	// Invariant 5: MCM may have replaced machines since, which must stay gone.
+	r.result.Resumed = verdict == lifecycle.Skip
+	if !r.result.Resumed {
+		if err := (&replay{restoration: r}).run(ctx); err != nil {
 			return err
 		}
 	}
+	if err := r.view.MarkReplayed(ctx, r.client); err != nil {
+		return err
+	}
+	purpose := mcm.ToRun
 	if shoot.Hibernated(r.cluster) {
-		return nil
+		purpose = mcm.ToStayStopped
 	}
-	// Invariant 3: every path to this line has seen or set the marker.
-	return mcm.Start(ctx, r.client, r.worker.Namespace)
+	return mcm.Resume(ctx, r.client, r.worker.Namespace, purpose, r.confirm)
 }
 
-// replayed does not believe a marker in a seed without deployments. It was
-// copied along with the Worker, or the objects have been released since.
-func (r *restoration) replayed(ctx context.Context) (bool, error) {
-	if !seal.Replayed(r.worker) {
-		return false, nil
+func (r *restoration) observe(ctx context.Context) (_ lifecycle.Verdict, err error) {
+	r.view, err = lifecycle.Observe(ctx, r.client, r.worker, lifecycle.Given{
+		Cluster: r.cluster, Gardenlet: r.owner.Resolve(r.cluster) == state.OwnerGardenlet, Restoring: true, State: workers.State(r.worker),
+	})
+	if err != nil {
+		return "", err
 	}
-	live, err := machines.Read(ctx, r.client, r.worker.Namespace, machines.Deployments)
-	return len(live.Deployments) > 0, err
+	return r.view.Permit(lifecycle.Restore)
+}
+
+func (r *restoration) confirm(ctx context.Context) error {
+	return r.view.Confirm(ctx, lifecycle.Restore)
 }

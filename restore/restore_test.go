@@ -22,12 +22,12 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/rig"
 	"github.com/workerkit/workerkit/internal/scenario"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
@@ -121,7 +121,7 @@ func TestAMachineThatIsNotReadBackStopsTheReplay(t *testing.T) {
 	_, err := run(r)
 	assert.ErrorContains(t, err, lost)
 	assert.Empty(t, r.Objects().Classes)
-	assert.False(t, seal.Replayed(r.Worker()))
+	assert.False(t, lifecycle.Glance(r.Worker()).Marker)
 }
 
 type hooks struct {
@@ -211,7 +211,7 @@ func TestA10ARetryResurrectsNoMachine(t *testing.T) {
 func TestAMarkerThatWasCopiedWithTheWorkerIsNotBelieved(t *testing.T) {
 	r := rig.Running(t).Moved()
 	untouched := r.Untouched()
-	require.NoError(t, seal.Mark(t.Context(), r.Client, r.Worker(), seal.Done))
+	r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations[lifecycle.ReplayAnnotation] = "done" })
 	require.NoError(t, r.Restore())
 	untouched()
 }
@@ -327,7 +327,7 @@ func TestAMachineThatIsSurplusOnArrivalIsDrained(t *testing.T) {
 	source.StopMCM()
 	rig.Edit(source, source.Objects().Sets[0], func(s *machinev1alpha1.MachineSet) { s.Spec.Replicas = 2 })
 	r := source.Moved()
-	r.FailFrom(1, "patch", "Deployment")
+	r.FailFrom(2, "patch", "Deployment") // the start of MCM
 	_, err := run(r)
 	require.ErrorIs(t, err, rig.ErrInjected)
 	assert.Len(t, kube.Filter(r.Objects().Machines, machines.Held), 3, "those of the set that is over, before MCM starts")

@@ -1,16 +1,15 @@
 package state
 
 import (
+	"bytes"
 	"context"
 
-	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
-	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -20,6 +19,8 @@ import (
 type Actuator struct {
 	settings
 	client client.Client
+	// readers has the cache, if there is one, and then the client.
+	readers []client.Reader
 }
 
 type settings struct {
@@ -35,8 +36,8 @@ func WithOwner(owner Owner) Option {
 	return func(s *settings) { s.owner = owner }
 }
 
-// WithCache has machine objects read from a cache. The Worker is still checked
-// on the server before each write.
+// WithCache has a cache tell whether the stored snapshot is current. One that is
+// written is always taken from the API server.
 func WithCache(cached client.Reader) Option {
 	return func(s *settings) { s.cached = cached }
 }
@@ -47,24 +48,23 @@ func NewActuator(c client.Client, opts ...Option) *Actuator {
 	for _, opt := range opts {
 		opt(&a.settings)
 	}
-	if a.cached == nil {
-		a.cached = c
+	if a.cached != nil {
+		a.readers = append(a.readers, a.cached)
 	}
+	a.readers = append(a.readers, c)
 	return a
 }
 
 // Save stores a snapshot in the Worker's status, if it differs from the stored
-// one. It writes nothing under a gardenlet, or while the Worker is being
-// restored, migrated or deleted.
+// one. It writes nothing under a gardenlet, and nothing unless the Worker's machines
+// are whole in this seed and are to stay.
 func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	if worker == nil {
 		return workers.ErrNil
 	}
-	if a.owner.Resolve(cluster) != OwnerExtension || !writable(worker) {
+	// A Cluster that is lost may have named a gardenlet, whose next restore a snapshot here would break.
+	if a.owner.Resolve(cluster) != OwnerExtension || a.owner == OwnerAuto && workers.LostCluster(worker, cluster) {
 		return nil
-	}
-	if a.owner == OwnerAuto && workers.LostCluster(worker, cluster) {
-		return nil // It may have named a gardenlet, whose next restore a snapshot here would break.
 	}
 	return client.IgnoreNotFound(kube.OnConflict(func() error { return a.save(ctx, worker) }))
 }
@@ -72,32 +72,32 @@ func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, 
 // save reads the Worker before the machines. If a whole Migrate and Restore
 // fall between the two, the write fails on its resourceVersion.
 func (a *Actuator) save(ctx context.Context, worker *extensionsv1alpha1.Worker) error {
-	seen, err := workers.Get(ctx, a.client, client.ObjectKeyFromObject(worker))
-	if err != nil || !writable(seen) {
+	view, err := lifecycle.Observe(ctx, a.client, worker, lifecycle.Given{})
+	if err != nil || view.Phase().Verdict(lifecycle.Save) != lifecycle.GoOn {
 		return err
 	}
-	snapshot, err := Capture(ctx, a.cached, seen.Namespace)
-	if err != nil {
+	// The cache only tells whether there is something to write. It may not have
+	// heard of the Machines that a replay has just created.
+	var encoded []byte
+	for _, reader := range a.readers {
+		if encoded, err = a.encode(ctx, view, reader); err != nil || bytes.Equal(encoded, view.State()) {
+			return err
+		}
+	}
+	if err := CheckSize(view.Worker(), encoded); err != nil {
 		return err
+	}
+	return view.PutSnapshot(ctx, a.client, encoded)
+}
+
+func (a *Actuator) encode(ctx context.Context, view *lifecycle.View, tree client.Reader) ([]byte, error) {
+	snapshot, err := capture(ctx, tree, a.client, view.Worker().Namespace)
+	if err != nil {
+		return nil, err
 	}
 	encoded, err := Encode(snapshot)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := CheckSize(seen, encoded); err != nil {
-		return err
-	}
-	return workers.PutState(ctx, a.client, worker, seen, encoded)
-}
-
-// writable holds invariant 2 for the periodic snapshots.
-func writable(worker *extensionsv1alpha1.Worker) bool {
-	request := workers.Request(worker)
-	moving := request != "" && request != v1beta1constants.GardenerOperationReconcile ||
-		workers.Unfinished(worker, gardencorev1beta1.LastOperationTypeRestore) ||
-		workers.Unfinished(worker, gardencorev1beta1.LastOperationTypeMigrate) || workers.Migrated(worker)
-	// A sealed state under the marker is either replayed, and may go, or was just
-	// stored by a Migrate that has yet to remove the marker. That Migrate sees
-	// the loss of its seal when it reads the state back.
-	return !moving && worker.DeletionTimestamp == nil && !seal.Sealed(worker)
+	return view.Stamp(encoded)
 }

@@ -9,20 +9,33 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/machines"
 )
 
 // Capture takes a snapshot of a namespace. It leaves out, and lists in
 // [Snapshot.LeftOut], the Machines that have no VM yet or belong to no saved
-// deployment.
+// deployment. An annotation on one set of each deployment carries the classes, the
+// pause and the deployment's annotations.
 func Capture(ctx context.Context, r client.Reader, namespace string) (*Snapshot, error) {
 	if namespace == "" {
 		return nil, errors.New("capturing machine state: name the Worker's namespace")
 	}
-	objects, err := machines.Read(ctx, r, namespace, machines.Tree)
+	return capture(ctx, r, r, namespace)
+}
+
+// capture takes the classes from a reader of their own, because no cache holds them.
+func capture(ctx context.Context, tree, classes client.Reader, namespace string) (*Snapshot, error) {
+	objects, err := machines.Read(ctx, tree, namespace, machines.Tree)
 	if err != nil {
 		return nil, err
 	}
+	used, err := machines.Read(ctx, classes, namespace, machines.Classes)
+	if err != nil {
+		return nil, err
+	}
+	objects.Classes = used.Classes
+	carry.Annotate(objects)
 	return snapshotOf(objects), nil
 }
 
@@ -44,7 +57,7 @@ func snapshotOf(objects *machines.Objects) *Snapshot {
 				snapshot.leaveOut("it has neither a provider ID nor a node", machine)
 				continue
 			}
-			saved.Machines = append(saved.Machines, portableMachine(&machine.ObjectMeta, &machine.Spec))
+			saved.Machines = append(saved.Machines, machinev1alpha1.Machine{ObjectMeta: portable(&machine.ObjectMeta), Spec: machine.Spec})
 		}
 		saved.sort()
 		snapshot.MachineDeployments[name] = saved

@@ -3,11 +3,14 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"strconv"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/workerkit/workerkit/internal/carry"
 )
 
 // Difference is one way in which a later snapshot differs from an earlier.
@@ -51,7 +54,8 @@ func itemsOf(snapshot *Snapshot) map[string]map[string]*item {
 	for name, deployment := range snapshot.deployments() {
 		items["MachineDeployment"][name] = &item{replicas: deployment.Replicas}
 		for _, set := range deployment.MachineSets {
-			it := &item{deployment: name, labels: set.Labels, annotations: set.Annotations, rest: set.Spec}
+			it := &item{deployment: name, labels: set.Labels, annotations: maps.Clone(set.Annotations), rest: set.Spec}
+			delete(it.annotations, carry.Annotation)
 			it.replicas, it.rest.Replicas = it.rest.Replicas, 0
 			items["MachineSet"][set.Name] = it.withoutClass()
 		}

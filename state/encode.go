@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 )
 
 // version is that of the format that this release writes, and the highest that
@@ -27,8 +27,8 @@ const version = 1
 // envelope is the wrapped format. Its keys are in the order in which an API
 // server returns them, so equal state has equal bytes after a round trip.
 type envelope struct {
-	State []byte     `json:"state"`
-	Stamp seal.Stamp `json:"workerkit"`
+	State []byte          `json:"state"`
+	Stamp lifecycle.Stamp `json:"workerkit"`
 }
 
 type plainState struct {
@@ -82,7 +82,7 @@ func Encode(snapshot *Snapshot) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encoding machine state: %w", err)
 	}
-	return jsonv2.Marshal(envelope{State: packed, Stamp: seal.Stamp{Version: version, Sealed: snapshot != nil && snapshot.Sealed}})
+	return jsonv2.Marshal(envelope{State: packed, Stamp: lifecycle.Stamp{Version: version, Sealed: snapshot != nil && snapshot.Sealed}})
 }
 
 // pack compresses the JSON while it is being written. The two take about as long.

@@ -1,6 +1,10 @@
 package state
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/workerkit/workerkit/internal/lifecycle"
+)
 
 // Errors about stored state. Test for them with [errors.Is].
 var (
@@ -10,7 +14,7 @@ var (
 	// a state unpacks to more than the machines of any Worker could: 128 MiB,
 	// 5 million values, 200,000 Machines and sets, or 4 MiB for one of them.
 	ErrTooLarge = errors.New("machine state is too large")
-	// ErrSealed means that a Worker is in the middle of a move, when only
-	// Migrate, Restore and Delete may act on it.
-	ErrSealed = errors.New("machine state is sealed")
+	// ErrSealed means that a Worker is in the middle of a move, and that the
+	// operation could cost VMs now. The message has the remedy.
+	ErrSealed = lifecycle.ErrSealed
 )

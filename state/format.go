@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/workerkit/workerkit/internal/jsonx"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 )
 
 // Format is the way in which a state is stored.
@@ -36,9 +36,9 @@ func FormatOf(data []byte) (Format, error) {
 
 // outside is every format's outermost object.
 type outside struct {
-	State []byte      `json:"state"`
-	Stamp *seal.Stamp `json:"workerkit"`
-	Plain present     `json:"machineDeployments"`
+	State []byte           `json:"state"`
+	Stamp *lifecycle.Stamp `json:"workerkit"`
+	Plain present          `json:"machineDeployments"`
 }
 
 // present notes that a key has a value other than null, and skips that value.

@@ -9,13 +9,14 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 )
 
 // DeletingAnnotation marks a saved Machine that was being deleted. A restore
 // has MCM finish that deletion.
-const DeletingAnnotation = "workerkit.github.io/deleting"
+const DeletingAnnotation = carry.DeletingAnnotation
 
 // Snapshot is the machine objects of one Worker at one time.
 type Snapshot struct {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,11 +17,11 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/rollout"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
@@ -62,11 +61,9 @@ func (s *suite) newTrial(ctx context.Context, changes ...func(*extensionsv1alpha
 func (s *suite) place(ctx context.Context, from *extensionsv1alpha1.Worker, cloud *Cloud) (*trial, error) {
 	seed := NewSeed(s.schemes...)
 	t := &trial{suite: s, cloud: cloud, owner: state.OwnerExtension, client: seed.Client(), cluster: copyCluster(s.cluster), worker: &extensionsv1alpha1.Worker{
-		ObjectMeta: metav1.ObjectMeta{Namespace: from.Namespace, Name: from.Name, Labels: maps.Clone(from.Labels), Annotations: maps.Clone(from.Annotations)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: from.Namespace, Name: from.Name, Labels: maps.Clone(from.Labels), Annotations: lifecycle.WithoutMarks(from.Annotations)},
 		Spec:       *from.Spec.DeepCopy(),
 	}}
-	delete(t.worker.Annotations, v1beta1constants.GardenerOperation)
-	delete(t.worker.Annotations, seal.Annotation)
 	t.worker.Spec.SecretRef.Namespace = cmp.Or(t.worker.Spec.SecretRef.Namespace, from.Namespace)
 	normalize(&t.worker.Spec)
 	standIns, err := Surroundings(t.worker, t.cluster)

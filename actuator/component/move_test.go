@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
@@ -22,10 +23,12 @@ import (
 	"github.com/workerkit/workerkit/actuator/controller"
 	"github.com/workerkit/workerkit/examples/provider"
 	"github.com/workerkit/workerkit/internal/intercept"
+	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/scenario"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/state"
 )
 
 // journey is a Shoot with three machines in the seed home, and a place in the
@@ -38,9 +41,9 @@ type journey struct {
 	ids    map[string]string
 	ledger actuatortest.Ledger
 
-	// writes are those of the last Move, which may make only allowed of them.
-	writes  []string
-	allowed int
+	// writes are those of the last Move, which fail once cut says so.
+	writes []string
+	cut    func() bool
 	// served runs when an extension has had its turn.
 	served func(*scenario.Site)
 }
@@ -49,7 +52,7 @@ var errMoveCut = errors.New("the connection is cut")
 
 func onJourney(t *testing.T, test func(*testing.T, *journey)) {
 	synctest.Test(t, func(t *testing.T) {
-		j := &journey{t: t, allowed: -1, served: func(*scenario.Site) {}}
+		j := &journey{t: t, served: func(*scenario.Site) {}}
 		j.Shoot = scenario.NewShoot(t, j, scenario.Pool("cpu", 3, 6, "a", "b"))
 		j.home, j.away = j.In(scenario.SeedA), j.In(scenario.SeedB)
 		j.home.Request()
@@ -92,7 +95,7 @@ func (whileMoveWaits) Working(context.Context) error { return nil }
 func (j *journey) location(s *scenario.Site) component.Location {
 	return component.Location{Namespace: s.Namespace, Client: intercept.Client(s.Client, func(_ context.Context, call intercept.Call, do func() error) error {
 		if call.Writes() {
-			if len(j.writes) == j.allowed {
+			if j.cut != nil && j.cut() {
 				return errMoveCut
 			}
 			j.writes = append(j.writes, call.String())
@@ -107,27 +110,41 @@ func (j *journey) move(from, to *scenario.Site, opts ...component.Option) (*comp
 	return component.Move(ctx, "worker", j.location(from), j.location(to), opts...)
 }
 
-// The writes of a whole move, each named after the stage that it completes.
-const (
-	migrated = iota + 1
-	workerCreated
-	stateHandedOver
-	restored
-	deletionConfirmed
-	sourceDeleted
+// A stage is what the two Workers show when a move has come that far.
+type stage func(from, to *extensionsv1alpha1.Worker) bool
+
+var (
+	migrated = stage(func(from, _ *extensionsv1alpha1.Worker) bool { return workers.Migrated(from) })
+	restored = stage(func(_, to *extensionsv1alpha1.Worker) bool { return to != nil && workers.Finished(to, "Restore") })
+
+	moveStages = map[string]stage{
+		"claimed":        func(from, _ *extensionsv1alpha1.Worker) bool { return from.Annotations[lifecycle.MoveAnnotation] != "" },
+		"migrated":       migrated,
+		"Worker created": func(_, to *extensionsv1alpha1.Worker) bool { return to != nil },
+		"granted": func(from, _ *extensionsv1alpha1.Worker) bool {
+			return strings.Contains(from.Annotations[lifecycle.MoveAnnotation], "grant")
+		},
+		"state handed over": func(_, to *extensionsv1alpha1.Worker) bool { return to != nil && workers.HasState(to) },
+		"taken": func(_, to *extensionsv1alpha1.Worker) bool {
+			return to != nil && !strings.Contains(to.Annotations[lifecycle.MoveAnnotation], "standby")
+		},
+		"restored": restored,
+		"deletion confirmed": func(from, _ *extensionsv1alpha1.Worker) bool {
+			return from.Annotations[v1beta1constants.ConfirmationDeletion] != ""
+		},
+		"source deleted": func(from, _ *extensionsv1alpha1.Worker) bool { return from == nil },
+	}
 )
 
-var moveStages = map[string]int{
-	"migrated": migrated, "Worker created": workerCreated, "state handed over": stateHandedOver,
-	"restored": restored, "deletion confirmed": deletionConfirmed, "source deleted": sourceDeleted,
-}
+// begun is the stage after the first write of a move.
+func (j *journey) begun(_, _ *extensionsv1alpha1.Worker) bool { return len(j.writes) > 0 }
 
-func (j *journey) moveUntil(stage int, from, to *scenario.Site) {
-	j.allowed = stage
+func (j *journey) moveUntil(reached stage, from, to *scenario.Site) {
+	j.cut = func() bool { return reached(j.find(from), j.find(to)) }
 	_, err := j.move(from, to)
 	require.ErrorIs(j.t, err, errMoveCut)
 	require.ErrorContains(j.t, err, "run the move again to resume")
-	j.allowed = -1
+	j.cut = nil
 }
 
 func (j *journey) requireMoved(from, to *scenario.Site) *component.MoveResult {
@@ -210,7 +227,7 @@ func TestMoveGoesBackFromEveryStage(t *testing.T) {
 
 func TestMoveGoesOnAfterTheWayBackHasBegun(t *testing.T) {
 	atEachMoveStage(t, func(_ *testing.T, j *journey) {
-		j.moveUntil(1, j.away, j.home)
+		j.moveUntil(j.begun, j.away, j.home)
 		j.requireMoved(j.home, j.away)
 	})
 }
@@ -221,7 +238,7 @@ func TestMoveKeepsTheNewerStateWhenItGoesOn(t *testing.T) {
 		j.away.Autoscale("cpu-z2", 3)
 		j.ids, j.ledger = j.away.Machines(), j.Cloud.Ledger()
 		j.moveUntil(migrated, j.away, j.home)
-		j.moveUntil(1, j.home, j.away)
+		j.moveUntil(j.begun, j.home, j.away)
 		j.requireMoved(j.home, j.away)
 	})
 }
@@ -245,9 +262,8 @@ func TestMoveKeepsTheSourceIfVerificationFails(t *testing.T) {
 			machine.Spec.ProviderID = "sim:///other"
 			require.NoError(j.t, j.away.Client.Update(j.t.Context(), machine))
 		},
-		"no Machine and no marker": func(j *journey, machine *machinev1alpha1.Machine) {
+		"no Machine and no reason": func(j *journey, machine *machinev1alpha1.Machine) {
 			require.NoError(j.t, j.away.Client.Delete(j.t.Context(), machine))
-			j.edit(j.away, func(w *extensionsv1alpha1.Worker) { delete(w.Annotations, seal.Annotation) })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -262,20 +278,20 @@ func TestMoveKeepsTheSourceIfVerificationFails(t *testing.T) {
 				}
 				_, err := j.move(j.home, j.away)
 				require.ErrorContains(t, err, "the destination lacks the Machines "+machine.Name)
-				assert.True(t, seal.Sealed(j.home.Worker()))
+				assert.True(t, lifecycle.Glance(j.home.Worker()).HasSealedSnapshot())
 			})
 		})
 	}
 }
 
-func TestMoveKeepsASourceThatIsInUseAgain(t *testing.T) {
+func TestASourceThatHasHandedOverCannotBeRestored(t *testing.T) {
 	onJourney(t, func(t *testing.T, j *journey) {
-		_, err := j.move(j.home, j.away, component.WithProgress(func(line string) {
-			if strings.HasPrefix(line, "Deleting") {
-				j.home.Request()
-			}
-		}))
-		require.ErrorContains(t, err, "is in use again")
-		assert.Nil(t, j.home.Worker().DeletionTimestamp)
+		j.moveUntil(restored, j.home, j.away)
+		require.NoError(t, j.home.Component().Restore(t.Context(), nil))
+		r := controller.NewReconciler(j.home.Client, provider.Type, actuator.New(j.home.Client, provider.NewFactory(j.home.Client)))
+		_, err := r.Reconcile(t.Context(), reconcile.Request{NamespacedName: j.home.Key()})
+		require.ErrorIs(t, err, state.ErrSealed)
+		assert.Equal(t, mcm.Stopped, j.home.MCM())
+		j.requireMoved(j.home, j.away)
 	})
 }

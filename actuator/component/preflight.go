@@ -6,15 +6,20 @@ import (
 	"errors"
 	"fmt"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/carry"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/prose"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
@@ -22,85 +27,130 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// preflight reads both sides, and collects all that speaks against the move.
-func (m *move) preflight(ctx context.Context) (err error) {
+// preflight reads both sides, and returns the first step unless something speaks against it.
+func (m *move) preflight(ctx context.Context) (lifecycle.Step, error) {
 	m.progress("Checking both seeds")
-	if err := errors.Join(m.source.observe(ctx, "source"), m.destination.observe(ctx, "destination")); err != nil {
-		return err
+	if err := errors.Join(m.source.identify(ctx), m.destination.identify(ctx)); err != nil {
+		return lifecycle.Step{}, err
 	}
-	if m.stage, err = stageOf(m.source, m.destination); err == nil {
-		m.result.Resumed = m.stage != departing || recordOf(m.source.worker).To != ""
-		err = m.check(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("%w for Worker %s: %w", ErrMoveRefused, m.source.key(), err)
-	}
-	return nil
+	step, err := m.checkedRoute(ctx)
+	source, destination := m.source.end, m.destination.end
+	m.result.Resumed = err == nil && (!source.Exists || source.Record.To != "" || destination.Record.From != "" && destination.Record.To == "")
+	return step, err
 }
 
-func (s *side) observe(ctx context.Context, role string) (err error) {
+func (s *side) identify(ctx context.Context) (err error) {
 	if s.client == nil || s.values.Namespace == "" || s.values.Name == "" {
-		return fmt.Errorf("%w: the %s needs a client, a namespace and the Worker's name", ErrMoveRefused, role)
+		return fmt.Errorf("%w: the %s needs a client, a namespace and the Worker's name", ErrMoveRefused, s.role)
 	}
-	if s.cluster, err = helper.ReadCluster(ctx, s.client, s.values.Namespace); err == nil {
-		s.worker, err = workers.Find(ctx, s.client, s.key())
+	if s.cluster, err = helper.ReadCluster(ctx, s.client, s.values.Namespace); err != nil {
+		return fmt.Errorf("in the %s: %w", s.role, err)
 	}
-	if err != nil {
-		return fmt.Errorf("in the %s: %w", role, err)
-	}
-	if s.id = s.values.Namespace; s.cluster != nil {
-		s.id += "/" + string(s.cluster.ObjectMeta.UID)
+	s.end.Seed = s.values.Namespace
+	if s.cluster != nil {
+		s.end.Seed += "/" + string(s.cluster.ObjectMeta.UID)
 	}
 	return nil
 }
 
-func (m *move) check(ctx context.Context) error {
-	switch m.stage {
-	case arrived:
+// checkedRoute is route with the checks, which hold for the very Worker that is claimed.
+func (m *move) checkedRoute(ctx context.Context) (lifecycle.Step, error) {
+	err := m.observe(ctx)
+	if err != nil && !errors.Is(err, workers.ErrSecondWorker) && !errors.Is(err, lifecycle.ErrDamagedRecord) {
+		return lifecycle.Step{}, err
+	}
+	var step lifecycle.Step
+	if err == nil {
+		step, err = m.decide()
+	}
+	if err == nil {
+		err = m.check(ctx, step)
+	}
+	if err != nil {
+		return step, fmt.Errorf("%w for Worker %s: %w", ErrMoveRefused, m.source.key(), err)
+	}
+	return step, nil
+}
+
+func (m *move) check(ctx context.Context, step lifecycle.Step) error {
+	switch {
+	case step.Action == lifecycle.Done:
 		return nil
-	case undo, returning:
-		return m.destination.checkCluster("destination")
-	case handedOver, recalled:
-		return errors.Join(m.destination.checkCluster("destination"), m.checkSource(ctx))
+	case !m.source.end.Exists, m.destination.end.Active, m.source.end.Record.Standby && !m.destination.end.Record.Standby && m.destination.end.Exists:
+		return m.destination.checkCluster()
 	default:
-		return errors.Join(m.source.checkCluster("source"), m.destination.checkCluster("destination"),
-			m.checkSameShoot(), m.checkSource(ctx), m.checkSupplies(ctx), m.checkVacant(ctx))
+		return errors.Join(m.source.checkCluster(), m.destination.checkCluster(),
+			m.checkSameShoot(), m.checkSettled(ctx), m.checkSnapshot(ctx), m.checkSupplies(ctx), m.checkVacant(ctx))
 	}
 }
 
-func (s *side) checkCluster(role string) error {
+func (s *side) checkCluster() error {
 	switch {
 	case s.cluster == nil:
-		return fmt.Errorf("the %s has no Cluster %s, by which a move tells seeds apart: create it", role, s.values.Namespace)
+		return fmt.Errorf("the %s has no Cluster %s, by which a move tells seeds apart: create it", s.role, s.values.Namespace)
 	case s.owner.Resolve(s.cluster) != state.OwnerExtension:
-		return fmt.Errorf("a gardenlet owns the machine state in the %s: move the Shoot through Gardener", role)
+		return fmt.Errorf("a gardenlet owns the machine state in the %s: move the Shoot through Gardener", s.role)
 	case shoot.Failed(s.cluster):
-		return fmt.Errorf("the Shoot in the %s's Cluster has failed, so the extension would skip its Worker: retry the Shoot", role)
-	case s.worker != nil && s.worker.DeletionTimestamp != nil && !workers.Migrated(s.worker):
-		return fmt.Errorf("the %s's Worker is being deleted: let that finish", role)
+		return fmt.Errorf("the Shoot in the %s's Cluster has failed, so the extension would skip its Worker: retry the Shoot", s.role)
+	case s.end.Phase == lifecycle.Deleting && !s.end.Held && s.end.Record.From == "" && s.end.Record.To == "":
+		return fmt.Errorf("the %s's Worker is being deleted: let that finish", s.role)
 	default:
 		return nil
 	}
 }
 
-// checkSameShoot finds the differences by which the destination would replace
-// or remove machines on arrival.
+// checkSameShoot finds the differences by which the destination would refuse the
+// Worker, or replace or remove machines on arrival.
 func (m *move) checkSameShoot() error {
-	from, to := m.source.cluster, m.destination.cluster
+	worker, from, to := m.source.worker, m.source.cluster, m.destination.cluster
 	var causes []error
-	if a, b := helper.TechnicalID(m.source.worker, from), helper.TechnicalID(m.destination.object(), to); a != b {
+	if to != nil && workers.LostCluster(worker, to) {
+		causes = append(causes, errors.New("the destination's Cluster has no Shoot: give it the source's"))
+	}
+	if a, b := helper.TechnicalID(worker, from), helper.TechnicalID(m.destination.object(), to); a != b {
 		causes = append(causes, fmt.Errorf("deployments are named after %q in the source and %q in the destination: give both Clusters the same status.technicalID", a, b))
 	}
 	if shoot.WantsHibernation(from) != shoot.WantsHibernation(to) {
 		causes = append(causes, errors.New("only one of the two Clusters asks for hibernation: make them agree"))
 	}
+	for _, pool := range kube.Filter(worker.Spec.Pools, helper.UpdatesInPlace) {
+		here, errHere := poolhash.InPlaceDigest(pool, from)
+		there, errThere := poolhash.InPlaceDigest(pool, to)
+		if errHere == nil && errThere == nil && here != there {
+			causes = append(causes, fmt.Errorf("the two Clusters show different times of a credential rotation, so every node of pool %q would be updated: give both the same Shoot status", pool.Name))
+		}
+	}
 	return errors.Join(causes...)
 }
 
-func (m *move) checkSource(ctx context.Context) error {
+// checkSettled refuses a source whose spec the destination would be the first to apply.
+// The way back is always open, and so is a move that has begun.
+func (m *move) checkSettled(ctx context.Context) error {
+	source, worker := m.source.end, m.source.worker
+	if source.Phase != lifecycle.Running || source.Record.From != "" || source.Record.To != "" || source.Held {
+		return nil
+	}
+	if err := mcm.RequireUnprotected(ctx, m.source.client, worker.Namespace); err != nil {
+		return err
+	}
+	last := worker.Status.LastOperation
+	switch {
+	case last == nil:
+		return nil // No controller serves it, so its status tells nothing.
+	case workers.Request(worker) != "", last.State != gardencorev1beta1.LastOperationStateProcessing && worker.Status.ObservedGeneration != worker.Generation:
+		return errors.New("the source's spec is not reconciled yet, so its nodes could roll on arrival: ask for reconcile, and wait until that has applied it")
+	case last.State != gardencorev1beta1.LastOperationStateSucceeded && !rollout.ReportsWait(last.Description):
+		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: mend that first (%s)", last.Type, last.Description)
+	default:
+		return nil
+	}
+}
+
+func (m *move) checkSnapshot(ctx context.Context) error {
 	worker := m.source.worker
 	checked, err := migrate.Check(ctx, m.source.client, worker)
-	if m.result.Snapshot = checked.Snapshot; err != nil || seal.Sealed(worker) {
+	m.result.Snapshot = checked.Snapshot
+	if err != nil || !m.source.end.Active {
 		return err
 	}
 	published := sets.New[string]()
@@ -109,7 +159,8 @@ func (m *move) checkSource(ctx context.Context) error {
 	}
 	var stranded []string
 	for name, saved := range m.result.Snapshot.MachineDeployments {
-		if len(saved.Machines) > 0 && !published.Has(name) && !workers.Abandons(worker, name) {
+		if len(saved.Machines) > 0 && !published.Has(name) && !workers.Abandons(worker, name) &&
+			!carry.Read(saved.MachineSets).Drainable(worker, saved.MachineSets, saved.Machines) {
 			stranded = append(stranded, name)
 		}
 	}
@@ -145,12 +196,12 @@ func (m *move) checkSupplies(ctx context.Context) error {
 
 // checkVacant refuses a namespace whose machine objects no Worker will release.
 func (m *move) checkVacant(ctx context.Context) error {
-	if m.destination.worker != nil && !left(m.destination.worker) {
+	if m.destination.end.Exists || !m.destination.end.Objects {
 		return nil
 	}
 	live, err := machines.Read(ctx, m.destination.client, m.destination.values.Namespace, machines.Tree|machines.Classes)
 	if err != nil || live.Summary() == "" {
 		return err
 	}
-	return fmt.Errorf("%w in the destination: %s; choose an empty namespace", restore.ErrConflict, live.Summary())
+	return fmt.Errorf("%w in the destination: %s; choose an empty namespace, or if they are leftovers, stop its MCM, remove their finalizers and delete them", restore.ErrConflict, live.Summary())
 }

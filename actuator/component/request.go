@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -57,16 +57,20 @@ func (w *Worker) ask(ctx context.Context, worker *extensionsv1alpha1.Worker, dec
 }
 
 func (w *Worker) remember(written *extensionsv1alpha1.Worker) {
-	w.asked, w.publishedBefore = requestTime(written), written.Status.MachineDeploymentsLastUpdateTime
+	w.asked, w.before = requestTime(written), *written.Status.DeepCopy()
+	w.before.State = nil
 }
 
 func annotate(worker *extensionsv1alpha1.Worker, operation string) {
 	// The request that this one replaces may be the only sign of a pending restore.
 	// Without one, the extension would take the empty namespace for the truth.
 	if operation == v1beta1constants.GardenerOperationMigrate || operation == v1beta1constants.GardenerOperationReconcile {
-		seal.KeepPending(worker)
+		lifecycle.KeepPending(worker)
 	}
 	metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerOperation, operation)
+	if operation == v1beta1constants.GardenerOperationWaitForState {
+		lifecycle.KeepPending(worker) // Somebody may remove the request before the state has arrived.
+	}
 	stamp(worker)
 }
 

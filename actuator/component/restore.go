@@ -19,7 +19,7 @@ import (
 
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
@@ -29,7 +29,8 @@ import (
 // shootState holds for it, and asks for a Restore.
 //
 // State that the Worker has already stays, unless the Worker was migrated: that
-// state is from before the machines' time elsewhere. With a nil shootState it
+// state is from before the machines' time elsewhere. If both states have a counter,
+// the newer one wins. With a nil shootState it
 // stays in any case, which undoes a migration that went no further.
 func (w *Worker) Restore(ctx context.Context, shootState *gardencorev1beta1.ShootState) error {
 	saved := state.FromShootState(shootState, w.values.Name)
@@ -44,23 +45,23 @@ func (w *Worker) Restore(ctx context.Context, shootState *gardencorev1beta1.Shoo
 		if err := w.putResources(ctx, entry.Resources, shootState.Spec.Resources); err != nil {
 			return err
 		}
-		if err := w.putState(ctx, saved, entry.Resources, nil); err != nil {
+		if err := w.putState(ctx, saved, entry.Resources); err != nil {
 			return err
 		}
 	}
 	return w.request(ctx, v1beta1constants.GardenerOperationRestore)
 }
 
-func (w *Worker) putState(ctx context.Context, saved []byte, resources []gardencorev1beta1.NamedResourceReference, providerStatus *runtime.RawExtension) error {
+func (w *Worker) putState(ctx context.Context, saved []byte, resources []gardencorev1beta1.NamedResourceReference) error {
 	return workers.UpdateStatus(ctx, w.client, w.object(), func(live *extensionsv1alpha1.Worker) error {
-		if workers.HasState(live) && !workers.Migrated(live) {
+		view := lifecycle.Glance(live)
+		if !view.Accepts(saved) {
 			return nil
 		}
-		if jsonx.Blank(saved) && seal.Sealed(live) && seal.OnState(live) {
+		if jsonx.Blank(saved) && view.HasSealedSnapshot() {
 			return fmt.Errorf("%w from the ShootState, and the sealed snapshot of %s may be the only one: pass a nil ShootState to restore it, or remove it",
 				restore.ErrMissingState, kube.Describe(live))
 		}
-		live.Status.ProviderStatus = cmp.Or(providerStatus.DeepCopy(), live.Status.ProviderStatus)
 		live.Status.State, live.Status.Resources = nil, resources
 		if len(saved) > 0 {
 			live.Status.State = &runtime.RawExtension{Raw: bytes.Clone(saved)}

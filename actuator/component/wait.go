@@ -10,13 +10,14 @@ import (
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
@@ -29,7 +30,7 @@ import (
 // been replayed, and would be stale at the next move. State that the extension
 // owns is never cleared.
 func (w *Worker) Wait(ctx context.Context) error {
-	worker, err := w.await(ctx, goal{pending: unready})
+	worker, err := w.await(ctx, goal{pending: w.unready})
 	if err != nil {
 		return err
 	}
@@ -41,7 +42,7 @@ func (w *Worker) Wait(ctx context.Context) error {
 // deployments for the last request, long before their machines are ready.
 func (w *Worker) WaitMachineDeployments(ctx context.Context) error {
 	worker, err := w.await(ctx, goal{pending: func(worker *extensionsv1alpha1.Worker) string {
-		if at := worker.Status.MachineDeploymentsLastUpdateTime; at == nil || w.publishedBefore != nil && !at.After(w.publishedBefore.Time) {
+		if !w.publishedSince(worker) {
 			return "publish its machine deployments"
 		}
 		return ""
@@ -81,12 +82,8 @@ type goal struct {
 }
 
 func (w *Worker) await(ctx context.Context, g goal) (*extensionsv1alpha1.Worker, error) {
-	var (
-		worker       *extensionsv1alpha1.Worker
-		reported     error
-		failingSince time.Time
-		lastLine     string
-	)
+	var worker *extensionsv1alpha1.Worker
+	reports := w.follow(g.patient)
 	err := wait.Until(ctx, w.timeout, nil, func(ctx context.Context) (_ wait.Status, err error) {
 		worker, err = workers.Get(ctx, w.client, w.key())
 		switch gone := apierrors.IsNotFound(err) || meta.IsNoMatchError(err); {
@@ -101,33 +98,70 @@ func (w *Worker) await(ctx context.Context, g goal) (*extensionsv1alpha1.Worker,
 		if pending == "" {
 			return wait.Status{}, nil
 		}
-		if line := progressOf(worker); line != lastLine && line != "" {
-			lastLine = line
-			w.progress(line)
-		}
-		if reported = failureOf(worker); reported == nil {
-			failingSince = time.Time{}
-		} else if failingSince.IsZero() {
-			failingSince = time.Now()
-		}
-		if reported != nil && !g.patient && time.Since(failingSince) >= w.tolerance {
-			return wait.Status{}, reported
-		}
-		return wait.For("Worker %s to %s", w.key(), pending), nil
+		return wait.For("Worker %s to %s", w.key(), pending), reports.read(worker)
 	})
-	if err != nil && reported != nil && !errors.Is(err, reported) {
-		err = delegate.WithCodes(fmt.Errorf("%w: %w", err, reported))
+	return worker, reports.explain(err)
+}
+
+// reports follows what the extension says during one wait.
+type reports struct {
+	*Worker
+	// patient does not let a reported error end the wait.
+	patient      bool
+	lastLine     string
+	failure      error
+	failingSince time.Time
+}
+
+func (w *Worker) follow(patient bool) *reports { return &reports{Worker: w, patient: patient} }
+
+// read passes progress on, and returns an error that has lasted too long.
+func (r *reports) read(worker *extensionsv1alpha1.Worker) error {
+	if line := progressOf(worker); line != r.lastLine && line != "" {
+		r.lastLine = line
+		r.progress(line)
 	}
-	return worker, err
+	r.failure = r.failureOf(worker)
+	switch {
+	case r.failure == nil:
+		r.failingSince = time.Time{}
+	case r.failingSince.IsZero():
+		r.failingSince = time.Now()
+	}
+	if r.failure != nil && !r.patient && time.Since(r.failingSince) >= r.tolerance {
+		return r.failure
+	}
+	return nil
+}
+
+// explain adds the last reported error to the one that has ended the wait.
+func (r *reports) explain(err error) error {
+	if err != nil && r.failure != nil && !errors.Is(err, r.failure) {
+		return delegate.WithCodes(fmt.Errorf("%w: %w", err, r.failure))
+	}
+	return err
+}
+
+func (w *Worker) publishedSince(worker *extensionsv1alpha1.Worker) bool {
+	at, before := worker.Status.MachineDeploymentsLastUpdateTime, w.before.MachineDeploymentsLastUpdateTime
+	return at != nil && (before == nil || at.After(before.Time))
+}
+
+// answered reports whether the last operation is that of the last request. Gardenlet
+// compares its own clock with the extension's. If this component has made the request,
+// a change of the status will do too.
+func (w *Worker) answered(worker *extensionsv1alpha1.Worker) bool {
+	return !worker.Status.LastOperation.LastUpdateTime.Time.Before(requestTime(worker).Truncate(time.Second)) ||
+		!w.asked.IsZero() && w.publishedSince(worker)
 }
 
 // unready is gardenlet's test of a Worker.
-func unready(worker *extensionsv1alpha1.Worker) string {
+func (w *Worker) unready(worker *extensionsv1alpha1.Worker) string {
 	last := worker.Status.LastOperation
 	switch {
 	case workers.Request(worker) != "":
 		return fmt.Sprintf("serve the request %q", workers.Request(worker))
-	case last == nil || workers.Migrated(worker) || last.LastUpdateTime.Time.Before(requestTime(worker).Truncate(time.Second)):
+	case last == nil || workers.Migrated(worker) || !w.answered(worker):
 		return "be reconciled"
 	case last.State != gardencorev1beta1.LastOperationStateSucceeded:
 		return fmt.Sprintf("finish its %s (%s)", last.Type, last.Description)
@@ -141,9 +175,16 @@ func unready(worker *extensionsv1alpha1.Worker) string {
 }
 
 // failureOf ignores an error from before the request, which may be its remedy.
-func failureOf(worker *extensionsv1alpha1.Worker) error {
+func (w *Worker) failureOf(worker *extensionsv1alpha1.Worker) error {
 	failure := worker.Status.LastError
-	if failure == nil || failure.LastUpdateTime != nil && failure.LastUpdateTime.Time.Before(requestTime(worker).Truncate(time.Second)) {
+	switch {
+	case failure == nil:
+		return nil
+	case !w.asked.IsZero():
+		if equality.Semantic.DeepEqual(failure, w.before.LastError) {
+			return nil
+		}
+	case failure.LastUpdateTime != nil && failure.LastUpdateTime.Time.Before(requestTime(worker).Truncate(time.Second)):
 		return nil
 	}
 	return delegate.WithCodes(fmt.Errorf("%s reports: %s", kube.Describe(worker), failure.Description), failure.Codes...)
@@ -166,7 +207,7 @@ func (w *Worker) clearState(ctx context.Context, worker *extensionsv1alpha1.Work
 	}
 	return workers.UpdateStatus(ctx, w.client, worker, func(live *extensionsv1alpha1.Worker) error {
 		// Gardener's controller may be reconciling again already, but nobody has asked.
-		if workers.Request(live) == "" && !workers.Migrated(live) && !seal.Sealed(live) {
+		if workers.Request(live) == "" && !workers.Migrated(live) && lifecycle.Glance(live).Active() {
 			live.Status.State = nil
 		}
 		return nil

@@ -53,9 +53,9 @@ type Worker struct {
 
 	// asked is the time on the last request. A copy with an older one is stale.
 	asked time.Time
-	// publishedBefore is when the deployments were last published before it.
-	publishedBefore *metav1.Time
-	deployments     []extensionsv1alpha1.MachineDeployment
+	// before is the status at that time.
+	before      extensionsv1alpha1.WorkerStatus
+	deployments []extensionsv1alpha1.MachineDeployment
 }
 
 // New returns the component for a Worker. c must be uncached.

@@ -22,10 +22,11 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/workers"
 )
 
 // Finalizer keeps a Worker until its machines are deleted or migrated.
-const Finalizer = "extensions.gardener.cloud/worker"
+const Finalizer = workers.Finalizer
 
 // maxInFlight bounds the operations that work or wait. It is several times the
 // Workers of a full seed, and an idle goroutine costs a few kilobytes.

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -48,7 +48,7 @@ func (j *job) begin(ctx context.Context) error {
 // hold adds the finalizer. It also notes a pending restore, which the status
 // would no longer show once a Migrate or Delete had begun.
 func (j *job) hold(ctx context.Context) error {
-	pending := seal.KeepPending(j.worker.DeepCopy())
+	pending := lifecycle.KeepPending(j.worker.DeepCopy())
 	finalize := j.operation != opMigrate && j.operation != opDelete && !controllerutil.ContainsFinalizer(j.worker, Finalizer)
 	if !pending && !finalize {
 		return nil
@@ -57,7 +57,7 @@ func (j *job) hold(ctx context.Context) error {
 		if finalize {
 			controllerutil.AddFinalizer(live, Finalizer)
 		}
-		seal.KeepPending(live)
+		lifecycle.KeepPending(live)
 		return nil
 	})
 }

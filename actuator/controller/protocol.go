@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -39,7 +39,7 @@ func due(worker *extensionsv1alpha1.Worker) gardencorev1beta1.LastOperationType 
 		return opRestore
 	case worker.Status.LastOperation == nil, workers.Unfinished(worker, opCreate):
 		return opCreate
-	case request == v1beta1constants.GardenerOperationReconcile && workers.Unfinished(worker, opMigrate) && !seal.Sealed(worker):
+	case request == v1beta1constants.GardenerOperationReconcile && workers.Unfinished(worker, opMigrate) && lifecycle.Glance(worker).Active():
 		// Nothing has been released, and a refusal's remedy may need a Reconcile.
 		return opReconcile
 	case workers.Unfinished(worker, opMigrate), workers.Unfinished(worker, opRestore):
@@ -87,7 +87,7 @@ func (s settings) admitsChange(before, after *extensionsv1alpha1.Worker) bool {
 	// Admitting our own writes would retry a failure at once, without back-off.
 	if !supersedes(before, after) && (!equality.Semantic.DeepEqual(before.Status, after.Status) ||
 		controllerutil.ContainsFinalizer(before, Finalizer) != controllerutil.ContainsFinalizer(after, Finalizer) ||
-		before.Annotations[seal.Annotation] != after.Annotations[seal.Annotation] || notesCluster(before, after)) {
+		lifecycle.MarksDiffer(before, after) || notesCluster(before, after)) {
 		return false
 	}
 	return asksForWork(after) || after.DeletionTimestamp != nil || s.ignoreAnnotation && before.Generation != after.Generation

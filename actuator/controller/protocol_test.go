@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 )
 
 // worker builds one from words: an operation annotation, "deleted", "held" for the
@@ -35,7 +35,7 @@ func worker(words string) *extensionsv1alpha1.Worker {
 		case word == "sealed":
 			w.Status.State = &runtime.RawExtension{Raw: []byte(`{"workerkit":{"sealed":true}}`)}
 		case word == "marked":
-			metav1.SetMetaDataAnnotation(&w.ObjectMeta, seal.Annotation, seal.Done)
+			metav1.SetMetaDataAnnotation(&w.ObjectMeta, lifecycle.ReplayAnnotation, "done")
 		default:
 			metav1.SetMetaDataAnnotation(&w.ObjectMeta, v1beta1constants.GardenerOperation, word)
 		}

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -77,7 +78,7 @@ func (w watches) stateOfWorker() handler.EventHandler {
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 			before, after := e.ObjectOld.(*extensionsv1alpha1.Worker), e.ObjectNew.(*extensionsv1alpha1.Worker)
 			if w.serves(after) && (workers.Request(before) != workers.Request(after) ||
-				workers.Unfinished(before, opRestore) && !workers.Unfinished(after, opRestore) ||
+				lifecycle.MarksDiffer(before, after) || workers.Unfinished(before, opMigrate) && !workers.Unfinished(after, opMigrate) ||
 				before.Status.State != nil && after.Status.State == nil) {
 				q.AddAfter(requestFor(after), w.stateInterval)
 			}

@@ -76,7 +76,7 @@ func runCut(t *testing.T, s situation, c cut, back bool) (calls []intercept.Call
 
 	w.between = func(p *process, at *site, call intercept.Call) {
 		w.settleMCM(p, at, call)
-		if call.Writes() && call.Kind == "Deployment" && at.hasMCMPod() && marked(at.worker()) {
+		if call.Writes() && p != w.mover && at.hasMCMPod() && marked(at.worker()) {
 			// The stall has lasted until the restored machines were under MCM again.
 			w.heal()
 			at.settle()

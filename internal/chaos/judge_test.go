@@ -18,13 +18,12 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/seal"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
 
-// judge checks the six invariants of a move on each write, and the ledger after
+// judge checks the invariants of a move on each write, and the ledger after
 // each turn of an MCM.
 type judge struct {
 	*world
@@ -63,10 +62,14 @@ func (j *judge) outdate(s *site) {
 }
 
 func marked(worker *extensionsv1alpha1.Worker) bool {
-	return worker.Annotations[seal.Annotation] == seal.Done
+	return worker.Annotations["workerkit.github.io/replay"] == "done"
 }
 
-// sealed is the definition written again, so that a mistake in package seal
+func replaying(worker *extensionsv1alpha1.Worker) bool {
+	return strings.Contains(worker.Annotations["workerkit.github.io/stage"], `"replaying"`)
+}
+
+// sealed is the definition written again, so that a mistake in package lifecycle
 // does not blind the judge.
 func sealed(worker *extensionsv1alpha1.Worker) bool {
 	request := workers.Request(worker)
@@ -114,6 +117,8 @@ func (j *judge) checkObjectWrite(p *process, s *site, worker *extensionsv1alpha1
 		j.expect(false, "%s in %s, which has no Worker", call, s.name)
 	case workers.Unfinished(worker, gardencorev1beta1.LastOperationTypeMigrate) && (call.Verb == "delete" || sealed(worker)):
 		j.checkRelease(p, s, worker, call)
+	case workers.Unfinished(worker, gardencorev1beta1.LastOperationTypeRestore) && !marked(worker) && !replaying(worker):
+		j.checkRelease(p, s, worker, call) // A Restore finishes its own seed's release first.
 	case workers.Unfinished(worker, gardencorev1beta1.LastOperationTypeRestore) && !marked(worker):
 		j.checkReplay(s, worker, call)
 	default:
@@ -129,6 +134,7 @@ func (j *judge) checkRelease(p *process, s *site, worker *extensionsv1alpha1.Wor
 		twin := saved[machine.Name]
 		j.expect(twin != nil && twin.Spec.ProviderID == machine.Spec.ProviderID, "invariant 1: %s in %s while %s is not saved", call, s.name, machine.Name)
 	}
+	j.expect(call.Kind == "MachineClass" || len(s.read(machines.Classes).Classes) == 0, "invariant 8: %s in %s while a class is left", call, s.name)
 	j.expect(call.Verb != "create", "invariant 2: %s in %s during a release", call, s.name)
 	j.expect(!s.hasMCMPod(), "invariant 3: %s in %s while MCM runs", call, s.name)
 }
@@ -161,8 +167,17 @@ func (j *judge) checkWorkerWrite(p *process, s *site, before, after *extensionsv
 		p.readBack = false
 		// Only the mover fills an empty Worker, or one that an earlier move left behind.
 		handOver := p == j.mover && (len(workers.State(before)) == 0 || workers.Migrated(before))
-		j.expect(handOver || !sealed(before) && !workers.Migrated(before), "invariant 2: the %s overwrote the sealed state in %s", p.name, s.name)
+		j.expect(handOver || j.sealsAgain(s, before, after) || !sealed(before) && !workers.Migrated(before), "invariant 2: the %s overwrote the sealed state in %s", p.name, s.name)
 	}
+}
+
+// sealsAgain reports whether a sealed snapshot is replaced by another before any of its
+// Machines has been released.
+func (j *judge) sealsAgain(s *site, before, after *extensionsv1alpha1.Worker) bool {
+	live, kept := kube.ByName(s.read(machines.Machines).Machines), kube.ByName(j.snapshotOf(after).Machines())
+	return sealed(after) && !slices.ContainsFunc(j.snapshotOf(before).Machines(), func(saved *machinev1alpha1.Machine) bool {
+		return !j.finished.Has(saved.Name) && (live[saved.Name] == nil || kept[saved.Name] == nil)
+	})
 }
 
 // aroundMCM learns which VMs count, and checks that MCM has a reason to delete a Machine.

@@ -117,16 +117,31 @@ func Kind(object runtime.Object) string {
 	return cmp.Or(object.GetObjectKind().GroupVersionKind().Kind, reflect.TypeOf(object).Elem().Name())
 }
 
-// Delete deletes the objects in parallel. One that is gone, or on its way,
-// counts as deleted.
+// Delete deletes the objects in parallel, and never a later one of the same name.
+// One that is gone, or on its way, counts as deleted.
 func Delete[T client.Object](ctx context.Context, c client.Writer, objects []T) error {
 	return parallel.Each(ctx, objects, func(ctx context.Context, object T) error {
 		if object.GetDeletionTimestamp() != nil {
 			return nil
 		}
-		if err := c.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
+		if err := c.Delete(ctx, object, SameUID(object)); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 			return fmt.Errorf("deleting %s: %w", Describe(object), err)
 		}
 		return nil
 	})
+}
+
+// SameUID limits a delete to the very object that was read.
+func SameUID(object client.Object) client.Preconditions {
+	if object.GetUID() == "" {
+		return client.Preconditions{}
+	}
+	return client.Preconditions{UID: new(object.GetUID())}
+}
+
+// SameVersion limits a delete to the object as it was read.
+func SameVersion(object client.Object) client.Preconditions {
+	only := SameUID(object)
+	only.ResourceVersion = new(object.GetResourceVersion())
+	return only
 }

@@ -29,8 +29,8 @@ func (o *Objects) UsedClasses() map[string]string {
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		group := groups[name]
 		current := group.Deployment.Spec.Template.Spec.Class.Name
-		// Until there is a set for the new template, MCM may scale an empty old one.
-		mayGrow := group.Deployment.DeletionTimestamp == nil && !group.HasSet(current)
+		// A paused deployment gets no set for its new template, so MCM scales an old one.
+		mayGrow := group.Deployment.Spec.Paused && group.Deployment.DeletionTimestamp == nil && !group.HasSet(current)
 		for _, set := range group.Sets {
 			if set.Spec.Replicas > 0 || mayGrow {
 				used[set.Spec.Template.Spec.Class.Name] = current

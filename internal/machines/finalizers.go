@@ -13,7 +13,7 @@ import (
 )
 
 // DropFinalizers removes MCM's finalizers from an object, unless it has changed
-// since it was read.
+// since it was read. The object gets its new resourceVersion.
 func DropFinalizers(ctx context.Context, c client.Writer, object client.Object) error {
 	if !Held(object) {
 		return nil
@@ -44,5 +44,9 @@ func DropFinalizers(ctx context.Context, c client.Writer, object client.Object) 
 	if err != nil {
 		return err
 	}
-	return c.Patch(ctx, answer, client.RawPatch(types.MergePatchType, data))
+	if err := c.Patch(ctx, answer, client.RawPatch(types.MergePatchType, data)); err != nil {
+		return err
+	}
+	object.SetResourceVersion(answer.GetResourceVersion())
+	return nil
 }

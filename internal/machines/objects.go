@@ -64,6 +64,28 @@ func Read(ctx context.Context, r client.Reader, namespace string, kinds Kinds, o
 	return o, l.err
 }
 
+// Any reports whether the namespace has an object of the selected kinds, secrets aside.
+func Any(ctx context.Context, r client.Reader, namespace string, kinds Kinds) (bool, error) {
+	for _, kind := range []struct {
+		Kinds
+		list client.ObjectList
+	}{
+		{Deployments, &machinev1alpha1.MachineDeploymentList{}}, {Classes, &machinev1alpha1.MachineClassList{}},
+		{Sets, &machinev1alpha1.MachineSetList{}}, {Machines, &machinev1alpha1.MachineList{}},
+	} {
+		if kinds&kind.Kinds == 0 {
+			continue
+		}
+		if err := r.List(ctx, kind.list, client.InNamespace(namespace), client.Limit(1), client.UnsafeDisableDeepCopy); err != nil && !meta.IsNoMatchError(err) {
+			return false, fmt.Errorf("listing machine objects in namespace %s: %w", namespace, err)
+		}
+		if meta.LenList(kind.list) > 0 {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
 // lister stops at its first error, so that Read need not check each list.
 type lister struct {
 	r         client.Reader

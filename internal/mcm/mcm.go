@@ -60,30 +60,14 @@ const meltdownAnnotation = "dependency-watchdog.gardener.cloud/meltdown-protecti
 // cannot reach its API server then, and MCM would replace all of them.
 var ErrProtected = errors.New("dependency-watchdog has stopped machine-controller-manager")
 
-// Start scales a stopped MCM to 1, unless dependency-watchdog has stopped it.
+// Start scales a stopped MCM to 1 as gardenlet or an operator does, whatever its
+// annotations say. The SDK's operations use [Resume].
 func Start(ctx context.Context, c client.Client, namespace string) error {
-	return start(ctx, c, namespace, protected)
-}
-
-// StartToDeleteAll scales a stopped MCM to 1 when every VM is to be deleted, so
-// that dependency-watchdog has nothing left to protect.
-func StartToDeleteAll(ctx context.Context, c client.Client, namespace string) error {
-	return start(ctx, c, namespace, func(*appsv1.Deployment) error { return nil })
-}
-
-func start(ctx context.Context, c client.Client, namespace string, refusal func(*appsv1.Deployment) error) error {
-	return kube.OnConflict(func() error {
-		deployment, err := read(ctx, c, namespace)
-		if stateOf(deployment) != Stopped {
-			return err
-		}
-		if err := refusal(deployment); err != nil {
-			return err
-		}
-		patch := kube.LockedPatch(deployment)
-		delete(deployment.Annotations, meltdownAnnotation)
-		return scale(ctx, c, deployment, patch, 1)
-	})
+	deployment, err := read(ctx, c, namespace)
+	if stateOf(deployment) != Stopped {
+		return err
+	}
+	return scale(ctx, c, deployment, client.MergeFrom(deployment.DeepCopy()), 1)
 }
 
 func protected(deployment *appsv1.Deployment) error {
@@ -92,6 +76,15 @@ func protected(deployment *appsv1.Deployment) error {
 	}
 	return fmt.Errorf("%w in namespace %s, so that it does not replace nodes that cannot reach their API server; "+
 		"it starts it again when they can, or remove the annotation %s from %s and scale that to 1", ErrProtected, deployment.Namespace, meltdownAnnotation, kube.Describe(deployment))
+}
+
+// RequireUnprotected returns [ErrProtected] if dependency-watchdog has stopped MCM.
+func RequireUnprotected(ctx context.Context, r client.Reader, namespace string) error {
+	deployment, err := read(ctx, r, namespace)
+	if stateOf(deployment) != Stopped {
+		return err
+	}
+	return protected(deployment)
 }
 
 // RequireRunning returns an error that says why, if MCM is stopped.
@@ -126,15 +119,20 @@ func Stop(ctx context.Context, c client.Client, namespace string, timeout time.D
 		if err != nil {
 			return wait.Status{}, err
 		}
-		live, err := pods(ctx, c, namespace)
-		if len(live) == 0 && err == nil && mayYetStart(deployment) {
-			return wait.For("Deployment %s/%s to report 0 replicas", namespace, Name), nil
-		}
-		if len(live) == 0 {
-			return wait.Status{}, err
-		}
-		return wait.For("the %s pods %s in namespace %s to end", Name, prose.List(kube.Names(live)), namespace), nil
+		return stopped(ctx, c, namespace, deployment)
 	})
+}
+
+// stopped judges a Deployment that is scaled to 0, or nil.
+func stopped(ctx context.Context, r client.Reader, namespace string, deployment *appsv1.Deployment) (wait.Status, error) {
+	live, err := pods(ctx, r, namespace)
+	if len(live) == 0 && err == nil && mayYetStart(deployment) {
+		return wait.For("Deployment %s/%s to report 0 replicas", namespace, Name), nil
+	}
+	if len(live) == 0 {
+		return wait.Status{}, err
+	}
+	return wait.For("the %s pods %s in namespace %s to end", Name, prose.List(kube.Names(live)), namespace), nil
 }
 
 // mayYetStart reports whether a pod could still come of an earlier scale-up. A

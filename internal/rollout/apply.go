@@ -23,8 +23,9 @@ type Applied struct {
 	Rolled []string
 }
 
-// Apply reads the deployments from the server, plans, and writes what differs.
-func Apply(ctx context.Context, c client.Client, goal Goal) (applied Applied, err error) {
+// Apply reads the deployments from the server, plans, and writes what differs. guard
+// is asked between the two, and each write is conditional on what was read.
+func Apply(ctx context.Context, c client.Client, goal Goal, guard func(context.Context) error) (applied Applied, err error) {
 	err = kube.OnConflict(func() error {
 		existing, err := machines.Read(ctx, c, goal.Worker.Namespace, machines.Deployments)
 		if err != nil {
@@ -37,7 +38,14 @@ func Apply(ctx context.Context, c client.Client, goal Goal) (applied Applied, er
 				applied.Rolled = append(applied.Rolled, change.Desired.Name)
 			}
 		}
-		return parallel.Each(ctx, kube.Filter(changes, Change.Needed), func(ctx context.Context, change Change) error {
+		needed := kube.Filter(changes, Change.Needed)
+		if len(needed) == 0 {
+			return nil
+		}
+		if err := guard(ctx); err != nil {
+			return err
+		}
+		return parallel.Each(ctx, needed, func(ctx context.Context, change Change) error {
 			if err := write(ctx, c, change); err != nil {
 				return fmt.Errorf("writing %s: %w", kube.Describe(change.Desired), err)
 			}
@@ -58,9 +66,5 @@ func write(ctx context.Context, c client.Writer, change Change) error {
 		return c.Create(ctx, change.Desired)
 	}
 	log.Info("Updating MachineDeployment")
-	if change.Current.Spec.Replicas == change.Desired.Spec.Replicas {
-		return c.Patch(ctx, change.Desired, client.MergeFrom(change.Current))
-	}
-	// The new count was derived from the old, which the autoscaler may have changed.
 	return c.Patch(ctx, change.Desired, kube.LockedPatch(change.Current))
 }

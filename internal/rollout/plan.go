@@ -34,8 +34,9 @@ type Goal struct {
 
 // Saved is what a restored deployment keeps from its former seed.
 type Saved struct {
-	Replicas            int32
-	TemplateAnnotations map[string]string
+	Replicas                                 int32
+	Paused                                   bool
+	Labels, Annotations, TemplateAnnotations map[string]string
 }
 
 // Change takes one deployment to its goal.
@@ -110,8 +111,11 @@ var autoscalerKeys = slices.Collect(maps.Keys(helper.AutoscalerAnnotations(exten
 func (g Goal) render(wanted delegate.MachineDeployment, current *machinev1alpha1.MachineDeployment) *machinev1alpha1.MachineDeployment {
 	d := current.DeepCopy()
 	if d == nil {
-		d = &machinev1alpha1.MachineDeployment{ObjectMeta: metav1.ObjectMeta{Name: wanted.Name, Namespace: g.Worker.Namespace}}
-		d.Spec.Template.Annotations = g.Saved[wanted.Name].TemplateAnnotations
+		saved := g.Saved[wanted.Name]
+		d = &machinev1alpha1.MachineDeployment{ObjectMeta: metav1.ObjectMeta{
+			Name: wanted.Name, Namespace: g.Worker.Namespace, Labels: maps.Clone(saved.Labels), Annotations: maps.Clone(saved.Annotations),
+		}}
+		d.Spec.Paused, d.Spec.Template.Annotations = saved.Paused, saved.TemplateAnnotations
 	}
 	metav1.SetMetaDataLabel(&d.ObjectMeta, v1beta1constants.LabelWorkerPool, wanted.PoolName)
 	for _, key := range autoscalerKeys {

@@ -64,6 +64,9 @@ func unobserved(want *machinev1alpha1.MachineDeployment, group *machines.Group) 
 
 func unready(want *machinev1alpha1.MachineDeployment, group *machines.Group) string {
 	class, now := want.Spec.Template.Spec.Class.Name, group.Deployment
+	if now.Spec.Paused {
+		return pausedReason
+	}
 	if !group.HasSet(class) {
 		return "no MachineSet has class " + class
 	}

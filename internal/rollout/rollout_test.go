@@ -188,7 +188,7 @@ func TestAClassThatAMachineOrASetUsesIsNoLeftover(t *testing.T) {
 	assert.ElementsMatch(t, []string{"unused", "of-an-emptied-set"}, kube.Names(classes))
 	assert.ElementsMatch(t, []string{"unused", "of-an-emptied-set"}, kube.Names(secrets))
 
-	s.Sets = s.Sets[1:]
+	s.Sets, s.seen.Spec.Paused = s.Sets[1:], true
 	classes, _ = rollout.Leftovers(goal().Wanted, s.Objects)
-	assert.Equal(t, []string{"unused"}, kube.Names(classes), "without a set for the new class, MCM may scale the old ones")
+	assert.Equal(t, []string{"unused"}, kube.Names(classes), "MCM scales the old sets of a paused deployment")
 }

@@ -57,3 +57,10 @@ func GardenerVersion(cluster *delegate.Cluster) string {
 	}
 	return Of(cluster).Status.Gardener.Version
 }
+
+// Unfinished reports whether gardenlet is in the middle of such an operation, on a
+// Shoot that is not being deleted.
+func Unfinished(cluster *delegate.Cluster, operation gardencorev1beta1.LastOperationType) bool {
+	last := Of(cluster).Status.LastOperation
+	return last != nil && last.Type == operation && last.State != gardencorev1beta1.LastOperationStateSucceeded && Of(cluster).DeletionTimestamp == nil
+}

@@ -17,23 +17,23 @@ import (
 // ErrSecondWorker means that another Worker owns the machine objects of the namespace.
 var ErrSecondWorker = errors.New("a namespace can have only one Worker")
 
-// RefreshAndFindRival is [Refresh] that also names another Worker that owns the
-// namespace's machine objects, if there is one. It does so for a Worker that is not
+// RefreshAndFindRival is [Refresh] that also returns the stored Worker, and names another
+// that owns the namespace's machine objects, if there is one. It does so for a Worker that is not
 // stored too, beside the NotFound error.
-func RefreshAndFindRival(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) (string, error) {
+func RefreshAndFindRival(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) (live *extensionsv1alpha1.Worker, rival string, err error) {
 	key := client.ObjectKeyFromObject(worker)
 	var list extensionsv1alpha1.WorkerList
 	if err := r.List(ctx, &list, client.InNamespace(key.Namespace)); err != nil {
-		return "", fmt.Errorf("reading Worker %s: %w", key, err)
+		return nil, "", fmt.Errorf("reading Worker %s: %w", key, err)
 	}
 	all := kube.Pointers(list.Items)
-	live := kube.ByName(all)[key.Name]
+	live = kube.ByName(all)[key.Name]
 	if live == nil {
 		notFound := apierrors.NewNotFound(extensionsv1alpha1.Resource("workers"), key.Name)
-		return rivalAmong(kube.Filter(all, hasDeployments), key.Name), fmt.Errorf("reading Worker %s: %w", key, notFound)
+		return nil, rivalAmong(kube.Filter(all, hasDeployments), key.Name), fmt.Errorf("reading Worker %s: %w", key, notFound)
 	}
 	adopt(worker, live)
-	return rivalAmong(all, key.Name), nil
+	return live, rivalAmong(all, key.Name), nil
 }
 
 // rivalAmong gives the namespace to the Worker that has published deployments, else

@@ -24,11 +24,10 @@ func HasState(worker *extensionsv1alpha1.Worker) bool {
 }
 
 // PutState stores encoded under the resourceVersion of seen, which is the Worker
-// as it was when the caller checked it. nil leaves the stored state as it is.
-func PutState(ctx context.Context, c client.Client, worker, seen *extensionsv1alpha1.Worker, encoded []byte) error {
+// as it was when the caller checked it. It returns the Worker as it is stored then.
+func PutState(ctx context.Context, c client.Client, worker, seen *extensionsv1alpha1.Worker, encoded []byte) (*extensionsv1alpha1.Worker, error) {
 	changed := seen.DeepCopy()
-	if encoded != nil {
-		changed.Status.State = &runtime.RawExtension{Raw: encoded}
-	}
-	return write(worker, seen, changed, toStatus(ctx, c))
+	changed.Status.State = &runtime.RawExtension{Raw: encoded}
+	err := write(worker, seen, changed, toStatus(ctx, c))
+	return changed.DeepCopy(), err
 }

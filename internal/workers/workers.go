@@ -21,6 +21,9 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 )
 
+// Finalizer is the Worker controller's.
+const Finalizer = "extensions.gardener.cloud/worker"
+
 // ErrNil answers a call that was given no Worker.
 var ErrNil = errors.New("the Worker is nil: pass the one to act on")
 

@@ -52,7 +52,7 @@ func TestADeletedClusterReplacesNoNode(t *testing.T) {
 	}
 
 	deleteCluster()
-	requireRefusal(t, site, "which has run with one")
+	requireRefusal(t, site, "a hibernated Shoot woken")
 
 	optional := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, workers.ClusterAnnotation, workers.ClusterOptional)
 	require.NoError(t, site.Client.Patch(t.Context(), site.Worker(), client.RawPatch(types.MergePatchType, optional)))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gardener/gardener/extensions/pkg/controller"
 	"github.com/gardener/gardener/extensions/pkg/controller/worker/genericactuator"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/gardener/gardener/pkg/utils/gardener/shootstate"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
@@ -17,8 +18,9 @@ import (
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/seal"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
 	"github.com/workerkit/workerkit/test/internal/gardener"
@@ -85,9 +87,12 @@ func moveOurs(r *report, c client.Client, of size) {
 	}
 	s.measure(r, step("restore", of), restore)
 	s.requireMachines(of.machines)
-	require.NoError(r.b, seal.Mark(ctx, c, s.worker, seal.Pending))
+	require.NoError(r.b, workers.Update(ctx, c, s.worker, func(live *extensionsv1alpha1.Worker) error {
+		live.Annotations = map[string]string{lifecycle.ReplayAnnotation: "pending"}
+		return nil
+	}))
 	s.measure(r, step("retry without marker", of), restore)
-	require.True(r.b, seal.Replayed(s.worker))
+	require.True(r.b, lifecycle.Glance(s.worker).Marker)
 	s.measure(r, step("retry with marker", of), restore)
 
 	// MCM would put its finalizer on each Machine.

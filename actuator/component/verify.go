@@ -1,0 +1,106 @@
+package component
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/restore"
+	"github.com/workerkit/workerkit/state"
+)
+
+// readSnapshot finds what was handed over, if an earlier call has done that.
+func (m *move) readSnapshot() (err error) {
+	from := &m.destination
+	if m.source.end.Record.To != "" {
+		from = &m.source
+	}
+	if m.result.Snapshot, err = state.Decode(workers.State(from.worker)); err != nil {
+		return fmt.Errorf("%s in the %s: %w", kube.Describe(from.worker), from.role, err)
+	}
+	return nil
+}
+
+// verify compares the destination with the snapshot that the source has handed over. A
+// source that has lost to a newer state has handed over none.
+func (m *move) verify(ctx context.Context) error {
+	if m.source.end.Record.To == "" {
+		return nil
+	}
+	if err := m.readSnapshot(); err != nil {
+		return err
+	}
+	live, err := machines.Read(ctx, m.destination.client, m.destination.values.Namespace, machines.Tree)
+	if err != nil {
+		return err
+	}
+	found := compare(m.result.Snapshot, live, func(deployment string) bool { return workers.Abandons(m.source.worker, deployment) })
+	m.result.Kept, m.result.Retired = found.kept, found.retired
+	if len(found.lost) > 0 {
+		return fmt.Errorf("the destination lacks the Machines %s, or has them on other VMs, and no deletion, roll or scale-down explains that, so the source keeps its snapshot; "+
+			"if they were rightly replaced, annotate the source's Worker with %s=%s",
+			prose.List(found.lost), restore.AbandonAnnotation, strings.Join(found.deployments, ","))
+	}
+	m.progress(fmt.Sprintf("Verified the destination: %s kept, %d retired", prose.Count(len(found.kept), "machine"), len(found.retired)))
+	return nil
+}
+
+// comparison sorts the saved Machines by what has become of them.
+type comparison struct {
+	kept, retired, lost []string
+	// deployments are those of the lost ones.
+	deployments []string
+}
+
+func compare(snapshot *state.Snapshot, live *machines.Objects, givenUp func(deployment string) bool) comparison {
+	var c comparison
+	present, deployments := kube.ByName(live.Machines), kube.ByName(live.Deployments)
+	for _, name := range slices.Sorted(maps.Keys(snapshot.MachineDeployments)) {
+		saved, now := snapshot.MachineDeployments[name], deployments[name]
+		var gone, lost []string
+		staying := 0
+		for _, machine := range kube.Pointers(saved.Machines) {
+			twin := present[machine.Name]
+			switch {
+			case twin != nil && machine.Spec.ProviderID != "" && twin.Spec.ProviderID != machine.Spec.ProviderID:
+				lost = append(lost, machine.Name)
+			case twin != nil && twin.DeletionTimestamp == nil:
+				c.kept = append(c.kept, machine.Name)
+				staying++
+			case dueToGo(machine, now):
+				c.retired = append(c.retired, machine.Name)
+			default:
+				gone = append(gone, machine.Name)
+			}
+		}
+		// A scale-down explains the others if no fewer have stayed than the deployment wants.
+		if now != nil && staying >= int(now.Spec.Replicas) {
+			c.retired, gone = append(c.retired, gone...), nil
+		}
+		lost = append(lost, gone...)
+		switch {
+		case givenUp(name):
+			c.retired = append(c.retired, lost...)
+		case len(lost) > 0:
+			c.lost, c.deployments = append(c.lost, lost...), append(c.deployments, name)
+		}
+	}
+	slices.Sort(c.kept)
+	slices.Sort(c.retired)
+	return c
+}
+
+// dueToGo reports whether a saved Machine was being deleted or picked for that, or has
+// been left behind by its deployment: that was removed, or has another class.
+func dueToGo(saved *machinev1alpha1.Machine, now *machinev1alpha1.MachineDeployment) bool {
+	return saved.Annotations[state.DeletingAnnotation] != "" || saved.Annotations[machines.PriorityAnnotation] == "1" ||
+		now == nil || now.DeletionTimestamp != nil || now.Spec.Template.Spec.Class.Name != saved.Spec.Class.Name
+}
