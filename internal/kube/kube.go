@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/parallel"
@@ -57,7 +56,14 @@ func LockedPatch(object client.Object) client.Patch {
 // OnConflict repeats a read-check-write step while others get in between.
 func OnConflict(step func() error) error {
 	backoff := utilwait.Backoff{Duration: 2 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 10}
-	return retry.OnError(backoff, func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }, step)
+	// Not client-go's retry.OnError, which reports a step whose context has ended as a success.
+	for {
+		err := step()
+		if backoff.Steps == 1 || !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		time.Sleep(backoff.Step())
+	}
 }
 
 // Pointers returns pointers to the items of a list.
