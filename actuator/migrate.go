@@ -72,7 +72,11 @@ func (o *operation) keepSnapshot(ctx context.Context) error {
 	if live == nil {
 		return err
 	}
-	return lifecycle.Glance(live).RequireSnapshotIsKept()
+	view := lifecycle.Glance(live)
+	if !o.ownsState() && !view.HasSealedSnapshot() {
+		return nil // Gardenlet has it in the ShootState.
+	}
+	return view.RequireSnapshotIsKept()
 }
 
 func (o *operation) release(ctx context.Context) error {

@@ -122,7 +122,8 @@ func (r *restoration) run(ctx context.Context) error {
 
 func (r *restoration) observe(ctx context.Context) (_ lifecycle.Verdict, err error) {
 	r.view, err = lifecycle.Observe(ctx, r.client, r.worker, lifecycle.Given{
-		Cluster: r.cluster, Gardenlet: r.owner.Resolve(r.cluster) == state.OwnerGardenlet, Restoring: true, State: workers.State(r.worker),
+		Cluster: r.cluster, Gardenlet: r.owner.Resolve(r.cluster) == state.OwnerGardenlet, Restoring: true,
+		State: workers.State(r.worker), ShootState: r.garden != nil,
 	})
 	if err != nil {
 		return "", err

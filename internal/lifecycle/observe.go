@@ -28,6 +28,8 @@ type Given struct {
 	Restoring bool
 	// State stands in for a stored state that is missing.
 	State []byte
+	// ShootState says that a Restore looks there for a state that is missing.
+	ShootState bool
 	// Cached, if set, is asked first whether the namespace has a deployment.
 	Cached client.Reader
 }
@@ -95,6 +97,8 @@ func (v *View) snapshot() Snapshot {
 	own := v.stamp.Counter > 0 && v.stamp.By == v.live.UID
 	marked := v.Stage != NoStage && v.Stage != CopiedStage
 	switch {
+	case jsonx.Blank(v.State()) && v.given.ShootState && !v.Marker:
+		return OtherSnapshot
 	case jsonx.Blank(v.State()):
 		return NoSnapshot
 	case own && !v.stamp.Sealed && v.stamp.Counter >= v.mark.Counter, marked && v.mark.Snapshot != "" && v.mark.Snapshot == digest(v.State()):

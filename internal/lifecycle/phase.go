@@ -97,8 +97,8 @@ func (f Facts) snapshotTakesOver() bool {
 	case OtherSnapshot:
 		return f.RestoreAsked
 	case NoSnapshot:
-		// The snapshot may be on its way, or in the ShootState.
-		return f.RestoreAsked && !f.Marker && !f.MigrateAsked
+		// The snapshot may be on its way. Until it is here, objects are all that there is.
+		return f.RestoreAsked && !f.Objects && !f.Marker && !f.MigrateAsked
 	default:
 		return false
 	}

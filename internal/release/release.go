@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -134,7 +135,7 @@ func (r *Release) freeSecrets(ctx context.Context, objects *machines.Objects) er
 	for _, secret := range objects.Secrets {
 		keys.Delete(client.ObjectKeyFromObject(secret))
 	}
-	for key := range keys {
+	for _, key := range slices.SortedFunc(maps.Keys(keys), func(a, b client.ObjectKey) int { return cmp.Compare(a.String(), b.String()) }) {
 		secret, err := machines.ReadSecret(ctx, r.Client, key)
 		if secret != nil {
 			err = client.IgnoreNotFound(machines.DropFinalizers(ctx, r.Client, secret))

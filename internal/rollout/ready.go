@@ -79,12 +79,24 @@ func unready(want *machinev1alpha1.MachineDeployment, group *machines.Group) str
 			return "machine-controller-manager has not counted an updated machine yet"
 		}
 	} else if old := max(len(outdated), int(now.Status.Replicas-now.Status.UpdatedReplicas)); old > 0 {
-		return prose.Count(old, "old machine") + " left" + preservedNote(group, "may stall the roll")
+		return prose.Count(old, "old machine") + " left" + preservedNote(group, "may stall the roll") + setlessNote(group, outdated)
 	}
 	if missing := max(now.Status.UnavailableReplicas, now.Spec.Replicas-now.Status.AvailableReplicas); missing > now.Status.PreservedFailedReplicas {
 		return prose.Count(missing, "machine") + " not available"
 	}
 	return unhealthy(now.Status.Conditions)
+}
+
+// setlessNote names the old machines that no set will adopt, and so MCM never removes.
+// A restore by a replica that has lost its lease can create one after its roll has ended.
+func setlessNote(group *machines.Group, outdated []*machinev1alpha1.Machine) string {
+	setless := kube.Filter(outdated, func(m *machinev1alpha1.Machine) bool {
+		return machines.Owner(m, "MachineSet") == "" && m.DeletionTimestamp == nil && !group.HasSet(m.Spec.Class.Name)
+	})
+	if len(setless) == 0 {
+		return ""
+	}
+	return "; MCM does not remove a Machine without a MachineSet: delete " + prose.List(kube.Names(setless))
 }
 
 // preservedNote names the failed machines that MCM keeps, and does not replace.

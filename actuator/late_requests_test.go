@@ -1,0 +1,73 @@
+package actuator_test
+
+import (
+	"testing"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/workerkit/workerkit/actuator/controller"
+	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/workers"
+	"github.com/workerkit/workerkit/state"
+)
+
+func deleteWorker(r *rig.Rig) {
+	r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Finalizers = []string{controller.Finalizer} })
+	require.NoError(r.T, r.Client.Delete(r.T.Context(), r.Worker()))
+}
+
+func TestRestoreBeforeTheFirstSnapshotLeavesARunningWorkerRunning(t *testing.T) {
+	r := rig.Running(t)
+	untouched := r.Untouched()
+	r.Request("restore")
+	require.NoError(t, r.Restore())
+	untouched()
+}
+
+func TestDeleteReleasesNothingThatGardenletHasYetToSave(t *testing.T) {
+	r := rig.New(t)
+	r.UnderGardenlet("v1.148.1")
+	r.StartMCM()
+	require.NoError(t, r.Reconcile())
+	want := r.Machines()
+	r.Cluster.Shoot.Status.LastOperation = &gardencorev1beta1.LastOperation{Type: gardencorev1beta1.LastOperationTypeMigrate}
+	r.Request("wait-for-state")
+	deleteWorker(r)
+	require.ErrorIs(t, r.Delete(), state.ErrSealed)
+	assert.Equal(t, want, r.Machines())
+}
+
+func TestWorkerThatIsDeletedInGardenletsRestoreGoes(t *testing.T) {
+	source := rig.Running(t)
+	require.NoError(t, source.SaveState())
+	source.StopMCM()
+	r := source.Destination(workers.State(source.Worker()))
+	r.UnderGardenlet("v1.148.1")
+	r.SetLastOperation(gardencorev1beta1.LastOperationTypeRestore, gardencorev1beta1.LastOperationStateProcessing)
+	untouched := r.Untouched()
+	r.FailFrom(1, "create", "MachineSet")
+	require.ErrorIs(t, r.Restore(), rig.ErrInjected)
+	r.Around = nil
+	deleteWorker(r)
+	require.NoError(t, r.Delete())
+	untouched()
+}
+
+func TestReconcileNamesAnOldMachineThatNoSetWillRemove(t *testing.T) {
+	rig.Test(t, "after the roll", func(t *testing.T) {
+		r := rig.Running(t)
+		old := r.Objects().Machines[0]
+		r.NewImage()
+		require.NoError(t, r.Reconcile())
+		late := &machinev1alpha1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: old.Namespace, Name: old.Name, Labels: old.Labels}, Spec: old.Spec}
+		r.Create(late)
+		require.ErrorContains(t, r.Reconcile(), "without a MachineSet: delete "+late.Name)
+		require.NoError(t, r.Client.Delete(t.Context(), late))
+		require.NoError(t, r.Reconcile())
+	})
+}
