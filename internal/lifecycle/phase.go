@@ -124,7 +124,7 @@ func (f Facts) inactivePhase() Phase {
 	switch {
 	case f.Snapshot == OlderSnapshot:
 		return Outdated
-	case stage == RunningStage && f.Snapshot == OwnSeal:
+	case stage == RunningStage && f.Snapshot == OwnSeal && f.Objects:
 		return Sealed
 	case f.leaving() && f.Migrated:
 		return Released
