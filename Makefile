@@ -4,7 +4,7 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test fuzz chaos bench lint guards mcm062 version-check install-check generate api
+.PHONY: help unit test fuzz chaos bench lint guards mcm062 kcm version-check install-check generate api
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -16,7 +16,7 @@ unit: ## Run the quick unit tests
 # The tests in test/ mostly wait for servers, so more of them run at once than there are cores.
 test: ## Run all unit tests with the race detector, then test/ on real API servers
 	go test -race -short -timeout 15m ./...
-	go test -timeout 15m ./internal/chaos
+	go test -timeout 15m ./internal/chaos ./internal/upgrade
 	assets="$$(hack/envtest-assets)" && cd test && \
 		KUBEBUILDER_ASSETS="$$assets" go test -timeout 25m -parallel 16 ./...
 
@@ -34,8 +34,8 @@ bench: ## Compare with Gardener's implementation on a real API server
 lint: bin/golangci-lint ## Run go vet and golangci-lint on both modules
 	go vet ./...
 	bin/golangci-lint run ./...
-	cd test && go vet ./...
-	cd test && ../bin/golangci-lint run --config ../.golangci.yml ./...
+	cd test && go vet -tags kcm ./...
+	cd test && ../bin/golangci-lint run --config ../.golangci.yml --build-tags kcm ./...
 
 guards: bin/apilist bin/mockgen ## Fail on an API change, stale mocks or an untidy module
 	hack/check-api
@@ -47,6 +47,9 @@ guards: bin/apilist bin/mockgen ## Fail on an API change, stale mocks or an unti
 
 mcm062: ## Run the lifecycle scenarios against MCM 0.62
 	$(MAKE) -C test mcm062
+
+kcm: ## Run moves with kube-controller-manager's garbage collector and namespace controller
+	$(MAKE) -C test kcm
 
 version-check: ## Fail if requiring workerkit changes a version in a module on the oldest supported Gardener
 	hack/check-versions

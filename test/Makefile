@@ -7,6 +7,12 @@ mcm062: ## Run the lifecycle scenarios against MCM 0.62
 		KUBEBUILDER_ASSETS="$$assets" WORKERKIT_TEST_MCM_PROGRAM="$(abspath ../bin/mcm062)" \
 		go test -count 1 -timeout 15m -run '^(TestScenarios|TestInPlaceUpdates)$$' ./e2e
 
+# The build tag keeps these tests, and the program that they need, out of make test.
+.PHONY: kcm
+kcm: ## Run moves with kube-controller-manager's garbage collector and namespace controller
+	assets="$$(../hack/envtest-assets kube-controller-manager)" && \
+		KUBEBUILDER_ASSETS="$$assets" go test -tags kcm -count 1 -timeout 15m -run '^TestWithControllerManager$$' ./e2e
+
 # One package at a time, so that they do not compete for the cores.
 bench: ## Compare with Gardener's implementation on a real API server
 	assets="$$(../hack/envtest-assets)" && \

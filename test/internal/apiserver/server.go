@@ -1,8 +1,8 @@
 // Package apiserver runs a real kube-apiserver and etcd on the loopback
 // interface, with the CRDs of a seed.
 //
-// No kube-controller-manager runs beside them, so nothing collects garbage,
-// creates a Deployment's pods or empties a deleted namespace.
+// Nothing creates a Deployment's pods. Nothing collects garbage or empties a
+// deleted namespace either, unless a test calls [Server.StartControllerManager].
 package apiserver
 
 import (
