@@ -16,7 +16,7 @@ unit: ## Run the quick unit tests
 # The tests in test/ mostly wait for servers, so more of them run at once than there are cores.
 test: ## Run all unit tests with the race detector, then test/ on real API servers
 	go test -race -short -timeout 15m ./...
-	go test -timeout 15m ./internal/chaos ./internal/upgrade
+	go test -timeout 15m ./internal/chaos ./internal/upgrade ./internal/adversary
 	assets="$$(hack/envtest-assets)" && cd test && \
 		KUBEBUILDER_ASSETS="$$assets" go test -timeout 25m -parallel 16 ./...
 
@@ -25,8 +25,8 @@ fuzz: ## Fuzz the state decoder for FUZZTIME
 	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./state
 
 CHAOS_RUNS ?= 10000
-chaos: ## Run CHAOS_RUNS seeded random moves against the simulator
-	CHAOS_RUNS=$(CHAOS_RUNS) go test -v -run TestRandom -timeout 2h ./internal/chaos
+chaos: ## Make CHAOS_RUNS seeded random runs with faults and with adversaries, or replay CHAOS_SEED
+	CHAOS_RUNS=$(if $(CHAOS_SEED),1,$(CHAOS_RUNS)) CHAOS_SEED=$(CHAOS_SEED) go test -v -run TestRandom -timeout 2h ./internal/chaos ./internal/adversary
 
 bench: ## Compare with Gardener's implementation on a real API server
 	$(MAKE) -C test bench

@@ -205,11 +205,14 @@ func (s *Store) write(o client.Object, patch client.Patch, toStatus bool) error 
 	next.SetUID(stored.GetUID())
 	next.SetResourceVersion(stored.GetResourceVersion())
 	next.SetDeletionTimestamp(stored.GetDeletionTimestamp())
-	if spec := field(next, "Spec"); !toStatus && spec.IsValid() && !equality.Semantic.DeepEqual(spec.Interface(), field(stored, "Spec").Interface()) {
+	differs := func(name string) bool {
+		return field(next, name).IsValid() && !equality.Semantic.DeepEqual(field(next, name).Addr().Interface(), field(stored, name).Addr().Interface())
+	}
+	if !toStatus && differs("Spec") {
 		next.SetGeneration(stored.GetGeneration() + 1)
 	}
 	// A write that changes nothing keeps the version, so it fails nobody's precondition.
-	if !equality.Semantic.DeepEqual(stored, next) {
+	if toStatus && differs("Status") || !toStatus && (differs("ObjectMeta") || !status.IsValid() && !equality.Semantic.DeepEqual(stored, next)) {
 		s.store(next)
 	}
 	answer(o, next)
