@@ -29,7 +29,7 @@ func decide(seen observation) (decision, error) {
 		if err != nil {
 			return decision{}, err
 		}
-		return decision{snapshot: stored}, requireSaved(worker, stored, seen.doubtful, restoreFirst)
+		return decision{snapshot: stored}, requireSaved(worker, stored, atStake(seen.View, seen.doubtful), restoreFirst)
 	}
 	sealed := *seen.captured
 	sealed.Sealed, sealed.LeftOut = true, nil // as it will be read back
@@ -88,6 +88,15 @@ const (
 	giveAnOwner  = "give each an existing MachineSet as its owner, or delete it while machine-controller-manager runs"
 	restoreFirst = "they appeared after the state was sealed, so restore the Worker in this seed, and then migrate it again"
 )
+
+// atStake leaves out the Machines that a stale replica has replayed from an older
+// snapshot, beside a Worker that cannot be restored. No MCM has served those.
+func atStake(view *lifecycle.View, live []*machinev1alpha1.Machine) []*machinev1alpha1.Machine {
+	if view.Phase() != lifecycle.Standby {
+		return live
+	}
+	return kube.Filter(live, func(m *machinev1alpha1.Machine) bool { return m.Status.CurrentStatus.Phase != "" })
+}
 
 func requireSaved(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, live []*machinev1alpha1.Machine, remedy string) error {
 	lost := kube.Filter(unsaved(snapshot, live), machines.HasVM)

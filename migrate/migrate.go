@@ -186,7 +186,7 @@ func (m *migration) verify(ctx context.Context, found *machines.Objects) error {
 		return fmt.Errorf("%w: the state of %s lost its seal before the release; stop whatever else writes status.state, and migrate again",
 			ErrUnsaved, kube.Describe(m.worker))
 	}
-	if err := cmp.Or(m.view.Holds(live, lifecycle.Migrate), requireSaved(live, stored, found.Machines, restoreFirst)); err != nil {
+	if err := cmp.Or(m.view.Holds(live, lifecycle.Migrate), requireSaved(live, stored, atStake(lifecycle.Glance(live), found.Machines), restoreFirst)); err != nil {
 		return err
 	}
 	if m.result.Snapshot == nil || len(found.Machines) > 0 {

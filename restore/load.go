@@ -34,7 +34,7 @@ func (r *restoration) load(ctx context.Context) (*state.Snapshot, error) {
 // lookElsewhere holds invariant 6: no data and no error means that there is
 // proof of an empty state.
 func (r *restoration) lookElsewhere(ctx context.Context) ([]byte, error) {
-	provablyEmpty := shoot.Hibernated(r.cluster) || r.owner != state.OwnerExtension && handsStateOver(shoot.GardenerVersion(r.cluster))
+	provablyEmpty := shoot.Hibernated(r.cluster) || r.gardenletHadNoState()
 	key := client.ObjectKeyFromObject(shoot.Of(r.cluster))
 	why := "there is no ShootState to ask"
 	if r.garden != nil && key.Name != "" {
@@ -53,6 +53,13 @@ func (r *restoration) lookElsewhere(ctx context.Context) ([]byte, error) {
 	}
 	return nil, fmt.Errorf(`%w from %s, and %s; put the source's state into status.state, or {"machineDeployments":{}} if it had no machines`,
 		ErrMissingState, kube.Describe(r.worker), why)
+}
+
+// gardenletHadNoState is false for a Worker with pools in the middle of gardenlet's
+// flow. There, somebody else may have asked for restore before the state has arrived.
+func (r *restoration) gardenletHadNoState() bool {
+	return r.owner != state.OwnerExtension && handsStateOver(shoot.GardenerVersion(r.cluster)) &&
+		(len(r.worker.Spec.Pools) == 0 || !shoot.Unfinished(r.cluster, gardencorev1beta1.LastOperationTypeRestore))
 }
 
 // handsStateOver reports whether a gardenlet puts any state that is not empty

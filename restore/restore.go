@@ -106,8 +106,9 @@ func (r *restoration) run(ctx context.Context) error {
 	// Invariant 5: MCM may have replaced machines since, which must stay gone.
 	r.result.Resumed = verdict == lifecycle.Skip
 	if !r.result.Resumed {
-		if err := (&replay{restoration: r}).run(ctx); err != nil {
-			return err
+		replay := &replay{restoration: r}
+		if err := replay.run(ctx); err != nil {
+			return errors.Join(err, replay.removeLateObjects(ctx))
 		}
 	}
 	if err := r.view.MarkReplayed(ctx, r.client); err != nil {
