@@ -1,4 +1,4 @@
-.PHONY: bench mcm062
+.PHONY: bench mcm062 faulty-moves
 
 # Only MCM's process is built with the old versions. The tests stay as they are.
 mcm062: ## Run the lifecycle scenarios against MCM 0.62
@@ -17,3 +17,8 @@ kcm: ## Run moves with kube-controller-manager's garbage collector and namespace
 bench: ## Compare with Gardener's implementation on a real API server
 	assets="$$(../hack/envtest-assets)" && \
 		KUBEBUILDER_ASSETS="$$assets" go test -p 1 -v -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 1h ./bench/...
+
+# Each scenario has an MCM of its own with 27 machines, so fewer run at once than in make test.
+faulty-moves: ## Print the table of faulty moves, for both owners and for Gardener's actuator
+	assets="$$(../hack/envtest-assets)" && \
+		KUBEBUILDER_ASSETS="$$assets" go test -v -count 1 -timeout 45m -parallel 8 -run '^TestFaultyMoves$$' ./e2e -whole-table

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"testing"
+	"time"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
@@ -13,85 +13,105 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
-	"github.com/workerkit/workerkit/actuator/component"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
 )
 
-// RunFaults moves 27 VMs in each of the ways that can cost some of them. Every
-// scenario logs how many it lost and what Restore returned, and fails on a loss.
-func RunFaults(t *testing.T, world World) {
-	runAll(t, world, map[string]func(*testing.T, World){
-		"clean":                          cleanMove,
-		"interrupted, MCM stopped":       interruptedWithMCMStopped,
-		"interrupted, MCM running":       interruptedWithMCMRunning,
-		"plain state":                    plainState,
-		"saved under another namespace":  anotherNamespace,
-		"deployment no longer generated": noLongerGenerated,
-		"machines being deleted":         beingDeleted,
-		"mid-roll":                       midRoll,
-	})
+// fault is a way in which a move can cost VMs. Its scenario gets a Shoot with one
+// pool, "cpu", in three zones.
+type fault struct {
+	name string
+	// prevented says that gardenlet normally keeps it from happening.
+	prevented bool
+	run       func(*transfer)
 }
 
-func cleanMove(t *testing.T, world World) {
-	m := newTrial(t, world)
+var faults = []fault{
+	{"Clean", false, cleanMove},
+	{"Interrupted, MCM stopped", false, interruptedWithMCMStopped},
+	// In a restore, gardenlet deploys MCM with 0 replicas until a deployment reports machines.
+	{"Interrupted, MCM running", true, interruptedWithMCMRunning},
+	// Gardenlet takes a snapshot of its own at each move, and writes it wrapped.
+	{"Plain state", true, plainState},
+	// Gardenlet rewrites the namespaces in its own snapshot.
+	{"Saved under another namespace", true, anotherNamespace},
+	{"A deployment is no longer generated", false, noLongerGenerated},
+	{"Other machines are being deleted", false, beingDeleted},
+	{"In the middle of a roll", false, midRoll},
+}
+
+// size is the number of VMs that the first pool asks for.
+func (m *transfer) size() int { return int(m.Pools[0].Minimum) }
+
+func cleanMove(m *transfer) {
 	m.begin()
-	assert.Len(t, m.move().Kept, fleet)
-	m.requireArrived()
+	m.finish(m.move())
+	if m.Gardenlet == nil {
+		assert.Len(m.t, m.moved.Kept, m.size())
+	}
 }
 
-func interruptedWithMCMStopped(t *testing.T, world World) {
-	m := newTrial(t, world)
+func interruptedWithMCMStopped(m *transfer) {
 	m.beginByHand()
-	require.NoError(t, m.from.Component().Migrate(t.Context()))
-	require.ErrorIs(t, m.from.serve(cutAfter(fleet/2, "delete", "Machine")), errCut)
-	require.Len(t, m.from.Machines(), fleet-fleet/2)
-	require.NoError(t, m.from.serve(uncut))
+	half := m.size() / 2
+	m.requestMigrate()
+	switch {
+	case m.Gardenlet == nil:
+		require.ErrorIs(m.t, m.from.serve(cutAfter(half, "delete", "Machine")), errCut)
+		require.Len(m.t, m.from.Machines(), m.size()-half)
+	case m.judged(): // Gardener's Migrate writes nothing.
+		require.ErrorIs(m.t, m.from.serve(cutAfter(1, "patch", "MachineSet")), errCut)
+	}
 
-	m.requestRestore(m.sealedState())
-	m.interruptRestore(fleet/2, "Machine")
-	require.Len(t, m.to.Machines(), fleet/2)
-	m.restored(m.to.serve(uncut))
-	m.requireArrived()
+	m.requestRestore(m.leave())
+	m.interruptRestore(half, "Machine")
+	require.Len(m.t, m.to.Machines(), half)
+	m.finish(m.awaitRestore())
 }
 
 // interruptedWithMCMRunning has somebody start MCM before each attempt.
-func interruptedWithMCMRunning(t *testing.T, world World) {
-	m := newTrial(t, world)
+func interruptedWithMCMRunning(m *transfer) {
 	m.beginByHand()
-	require.NoError(t, m.from.Component().Migrate(t.Context()))
-	require.NoError(t, m.from.serve(uncut))
+	saved, half := m.leave(), m.size()/2
 
-	m.to.StartMCM()
-	m.requestRestore(m.sealedState())
-	m.interruptRestore(fleet/2, "Machine")
-	require.Len(t, m.to.Machines(), fleet/2)
-	require.Empty(t, m.to.Objects().Classes, "through a class, MCM would sweep the VMs that have no Machine yet")
+	m.scaleUpMCM(m.to)
+	m.requestRestore(saved)
+	m.interruptRestore(half, "Machine")
+	if m.judged() {
+		require.Len(m.t, m.to.Machines(), half)
+		require.Empty(m.t, m.to.Objects().Classes, "through a class, MCM would sweep the VMs that have no Machine yet")
+	}
+	m.letMCMSweep()
 
-	m.to.StartMCM()
 	m.interruptRestore(0, "MachineDeployment")
-	// Now it has classes. The decoy's end shows that it has looked for orphans.
-	decoy, err := m.Cloud.CreateVM("decoy", m.healthy[0].Class)
-	require.NoError(t, err)
-	m.to.StartMCM()
-	m.to.Eventually(func() error {
-		if slices.Contains(m.Cloud.VMs(), decoy) {
-			return fmt.Errorf("the orphan %s is not swept yet", decoy.ID)
-		}
-		return nil
-	})
-
-	m.restored(m.to.serve(uncut))
-	m.requireArrived()
+	require.NotEmpty(m.t, m.to.Objects().Classes)
+	m.letMCMSweep()
+	m.finish(m.awaitRestore())
 }
 
-func plainState(t *testing.T, world World) {
-	m := newTrial(t, world)
+// letMCMSweep starts the destination's MCM. If that has a class, it waits until a
+// decoy's end shows that it has looked for orphans.
+func (m *transfer) letMCMSweep() {
+	m.t.Helper()
+	if len(m.to.Objects().Classes) == 0 {
+		m.scaleUpMCM(m.to)
+		return
+	}
+	decoy, err := m.Cloud.CreateVM("decoy", m.healthy[0].Class)
+	require.NoError(m.t, err)
+	m.scaleUpMCM(m.to)
+	m.to.await("the orphan to be swept", func() bool {
+		m.to.Objects() // The simulator works only during a call.
+		return !slices.Contains(m.Cloud.VMs(), decoy)
+	})
+}
+
+func plainState(m *transfer) {
 	m.begin()
-	snapshot, err := state.Decode(m.leave())
-	require.NoError(t, err)
+	snapshot, err := state.Decode(m.machineState(m.leave()))
+	require.NoError(m.t, err)
 	type deployment struct {
 		Replicas    int32                        `json:"replicas"`
 		MachineSets []machinev1alpha1.MachineSet `json:"machineSets"`
@@ -102,102 +122,137 @@ func plainState(t *testing.T, world World) {
 		all[name] = deployment{saved.Replicas, saved.MachineSets, saved.Machines}
 	}
 	plain, err := json.Marshal(map[string]map[string]deployment{"machineDeployments": all})
-	require.NoError(t, err)
+	require.NoError(m.t, err)
 
-	m.restored(m.requestRestore(plain).Wait(t.Context()))
-	m.requireArrived()
+	m.finish(m.restore(m.asWorkerState(plain)))
 }
 
-func anotherNamespace(t *testing.T, world World) {
-	m := newTrial(t, world)
+func anotherNamespace(m *transfer) {
 	namesake := m.to
 	m.to = m.InNamespace(SeedB, namesake.Namespace+"-new")
 	m.begin()
-	for _, saved := range m.move().Snapshot.Machines() {
-		require.Equal(t, namesake.Namespace, saved.Namespace)
+	saved := m.machineState(m.leave())
+	snapshot, err := state.Decode(saved)
+	require.NoError(m.t, err)
+	require.Equal(m.t, namesake.Namespace, snapshot.Machines()[0].Namespace)
+
+	if m.Gardenlet == nil {
+		m.finish(m.move())
+	} else {
+		m.finish(m.restore(m.asWorkerState(saved)))
 	}
-	m.requireArrived()
-	assert.Empty(t, namesake.Objects().Summary())
+	if m.judged() {
+		assert.Empty(m.t, namesake.Objects().Summary())
+	}
 }
 
-func noLongerGenerated(t *testing.T, world World) {
-	m := newTrial(t, world)
+func noLongerGenerated(m *transfer) {
 	m.begin()
 	saved, whole := m.leave(), m.Pools[0]
 
-	m.Pools[0] = Pool("cpu", 2*perZone, 2*perZone, zones[:2]...)
-	refusal := m.requestRestore(saved, component.WithErrorTolerance(0)).Wait(t.Context())
-	m.note(refusal)
-	for _, part := range []string{"no longer generates " + m.from.Namespace + "-cpu-z3", "bring the pool or zone back", restore.AbandonAnnotation} {
-		require.ErrorContains(t, refusal, part)
+	rest := whole.Minimum / 3 * 2
+	m.Pools[0] = Pool("cpu", rest, rest, zones[:2]...)
+	if m.judged() {
+		m.requestRestore(saved)
+		m.requireRefusal(m.from.Namespace+"-cpu-z3", restore.AbandonAnnotation)
+		m.remark = "it refuses until the zone is back"
+		m.Pools[0] = whole
 	}
-	require.Equal(t, mcm.Stopped, m.to.MCM())
-	require.Empty(t, m.to.Objects().Summary())
-
-	m.Pools[0] = whole
-	m.restored(m.requestRestore(saved).Wait(t.Context()))
-	m.requireArrived()
+	m.finish(m.restore(saved))
 }
 
-func beingDeleted(t *testing.T, world World) {
-	const leaving = 9
-	m := newTrial(t, world)
+// requireRefusal waits until the destination reports an error with these parts,
+// and requires that nothing was started there.
+func (m *transfer) requireRefusal(parts ...string) {
+	m.t.Helper()
+	m.to.await("Restore to be refused", func() bool { return m.to.Worker().Status.LastError != nil })
+	for _, part := range parts {
+		require.Contains(m.t, m.to.Worker().Status.LastError.Description, part)
+	}
+	require.Equal(m.t, mcm.Stopped, m.to.MCM())
+	require.Empty(m.t, m.to.Objects().Summary())
+}
+
+// beingDeleted has a third as many Machines terminating as there are healthy ones.
+func beingDeleted(m *transfer) {
+	healthy, leaving := m.size(), m.size()/3
+	m.Pools[0] = Pool("cpu", int32(healthy+leaving), int32(healthy+leaving), zones...)
 	m.begin()
-	m.Pools[0].Minimum = fleet - leaving
-	m.from.Deploy()
+	m.Pools[0].Minimum = int32(healthy)
+	m.reconcile()
 	heal := m.Cloud.Inject(actuatortest.Fault{StallDrain: true})
 	for deployment := range m.from.Replicas() {
-		m.from.Autoscale(deployment, int32(perZone-leaving/len(zones)))
+		m.from.Autoscale(deployment, int32(healthy/len(zones)))
 	}
-	var deleting []string
-	m.from.Eventually(func() error {
-		deleting = kube.Names(kube.Filter(m.from.Objects().Machines, func(machine *machinev1alpha1.Machine) bool { return machine.DeletionTimestamp != nil }))
-		if len(deleting) != leaving {
-			return fmt.Errorf("%d Machines are being deleted", len(deleting))
+	m.giveUp(m.from.awaitTerminating(leaving))
+	m.leave()
+	require.Len(m.t, m.Cloud.VMs(), healthy+leaving, "the destination has all the deletions to finish")
+	heal()
+
+	m.finish(m.move())
+	if m.Gardenlet == nil {
+		assert.Len(m.t, m.moved.Retired, leaving)
+	}
+}
+
+// terminating names the Machines that are being deleted.
+func (s *Site) terminating() []string {
+	return kube.Names(kube.Filter(s.Objects().Machines, func(machine *machinev1alpha1.Machine) bool { return machine.DeletionTimestamp != nil }))
+}
+
+// awaitTerminating waits until so many Machines are being deleted, and names them.
+func (s *Site) awaitTerminating(count int) (names []string) {
+	s.t.Helper()
+	s.Eventually(func() error {
+		names = s.terminating()
+		if len(names) != count {
+			return fmt.Errorf("%d Machines are being deleted, not %d", len(names), count)
 		}
 		return nil
 	})
-	m.healthy = kube.Filter(m.healthy, func(vm actuatortest.VM) bool { return !slices.Contains(deleting, vm.Machine) })
-	m.leave()
-	require.Len(t, m.Cloud.VMs(), fleet, "the destination has all the deletions to finish")
-	heal()
-
-	assert.Len(t, m.move().Retired, leaving)
-	m.requireArrived()
+	return names
 }
 
 // midRoll counts an old VM as lost if it goes before a new one runs in its place.
-func midRoll(t *testing.T, world World) {
-	const surge = 15 // less than the fleet, so the destination has VMs to create too
-	m := newTrial(t, world)
-	m.Pools[0].MaxSurge, m.Pools[0].MaxUnavailable = new(intstr.FromInt32(surge)), new(intstr.FromInt32(0))
+func midRoll(m *transfer) {
+	// The surge is less than the fleet, so the destination has VMs to create too.
+	old, surge := m.size(), (m.size()/len(zones)+1)/2*len(zones)
+	m.Pools[0].MaxSurge, m.Pools[0].MaxUnavailable = new(intstr.FromInt32(int32(surge))), new(intstr.FromInt32(0))
 	m.begin()
 	heal := m.Cloud.Inject(actuatortest.Fault{StallBoot: true})
 	m.SetImage("2.0.0")
-	m.from.Request()
-	m.from.awaitPhases(fleet, surge)
+	m.requestReconcile()
+	m.from.awaitPhases(old, surge)
 
-	destination := m.requestRestore(m.leave())
-	m.to.awaitPhases(fleet, surge)
-	require.Empty(t, m.gone(), "no replacement runs yet")
+	arrival := m.restore(m.leave())
+	if m.judged() {
+		m.to.awaitPhases(old, surge)
+		require.Empty(m.t, m.gone(), "no replacement runs yet")
+	}
 
 	var early int
 	m.lost = func() int { return early }
 	heal()
-	m.to.Eventually(func() error {
+	for tick, ended := time.Tick(250*time.Millisecond), false; !ended; {
 		// Read in this order, a replacement that came in time is never missed.
 		gone, live := m.gone(), m.to.Objects().Machines
 		early = max(early, m.unreplaced(gone, live))
-		if early == 0 && len(gone) < fleet {
-			return fmt.Errorf("%d old VMs are left", fleet-len(gone))
+		select {
+		case <-tick:
+		case <-arrival.done:
+			ended = true
 		}
-		return nil
-	})
-	require.Zero(t, early, "old VMs went before their replacements ran")
-	m.restored(destination.Wait(t.Context()))
-	m.to.Settle()
-	assert.Len(t, m.Cloud.VMs(), fleet)
-	requireOneClassEach(m.to)
+	}
+	if !m.arrived(arrival) {
+		return
+	}
+	m.remark = "the roll finishes"
+	if m.judged() {
+		require.Zero(m.t, early, "old VMs went before their replacements ran")
+		assert.Len(m.t, m.gone(), old)
+		assert.Len(m.t, m.Cloud.VMs(), old)
+		requireOneClassEach(m.to)
+	}
 }
 
 // unreplaced counts the old VMs that are gone with no new Machine running for

@@ -11,7 +11,11 @@ func TestScenariosAgainstTheSimulator(t *testing.T) {
 }
 
 func TestFaultyMovesAgainstTheSimulator(t *testing.T) {
-	scenario.RunFaults(t, scenario.NewSimulated(t))
+	scenario.RunFaults(t, scenario.NewSimulated(t), scenario.FullSize, scenario.BothOwners(scenario.ModelGardenlet{})...)
+}
+
+func TestMovesInFlightAgainstTheSimulator(t *testing.T) {
+	scenario.RunInFlight(t, scenario.NewSimulated(t), scenario.ModelGardenlet{})
 }
 
 func TestInPlaceUpdatesAgainstTheSimulator(t *testing.T) {

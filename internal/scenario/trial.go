@@ -45,7 +45,11 @@ type trial struct {
 }
 
 func newTrial(t *testing.T, world World) *trial {
-	s := NewShoot(t, world, Pool("cpu", fleet, fleet, zones...))
+	return trialOf(NewShoot(t, world, Pool("cpu", fleet, fleet, zones...)))
+}
+
+func trialOf(s *Shoot) *trial {
+	t := s.t
 	m := &trial{Shoot: s, from: s.In(SeedA), to: s.In(SeedB)}
 	m.lost = func() int { return len(m.gone()) }
 	t.Cleanup(func() {
@@ -75,7 +79,11 @@ func (m *trial) beginByHand() {
 func (m *trial) takeStock() {
 	m.t.Helper()
 	m.healthy = m.Cloud.VMs()
-	require.Len(m.t, m.healthy, fleet)
+	var want int32
+	for _, pool := range m.Pools {
+		want += pool.Minimum
+	}
+	require.Len(m.t, m.healthy, int(want))
 }
 
 func (m *trial) gone() []actuatortest.VM {

@@ -6,8 +6,11 @@ import (
 
 	"github.com/gardener/gardener/extensions/pkg/controller/worker"
 	"github.com/gardener/gardener/extensions/pkg/controller/worker/genericactuator"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/workerkit/workerkit/actuator/controller"
 	"github.com/workerkit/workerkit/examples/provider"
@@ -29,6 +32,22 @@ func gardenerBuild(ctx context.Context, mgr manager.Manager, workerType string) 
 	a := genericactuator.NewActuator(mgr, nil, gardener.Factory(provider.NewFactory(mgr.GetClient())), nil)
 	return worker.Add(ctx, mgr, addArgs(ctx, mgr, workerType, a))
 }
+
+// gardenerReconciler is gardenerBuild for a test that calls it, and can cut its client.
+func gardenerReconciler(c client.Client) ctrlreconcile.Reconciler {
+	mgr := clientManager{client: c}
+	return worker.NewReconciler(mgr, genericactuator.NewActuator(mgr, nil, gardener.Factory(provider.NewFactory(c)), nil))
+}
+
+// clientManager has the parts of a manager that Gardener's constructors ask for.
+type clientManager struct {
+	manager.Manager
+	client client.Client
+}
+
+func (m clientManager) GetClient() client.Client    { return m.client }
+func (m clientManager) GetAPIReader() client.Reader { return m.client }
+func (m clientManager) GetScheme() *runtime.Scheme  { return m.client.Scheme() }
 
 // adaptedBuild has Gardener's controller and our actuator.
 func adaptedBuild(ctx context.Context, mgr manager.Manager, workerType string) error {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
-	gardenercomponent "github.com/gardener/gardener/pkg/component"
 	"github.com/gardener/gardener/pkg/component/extensions/operatingsystemconfig"
 	workercomponent "github.com/gardener/gardener/pkg/component/extensions/worker"
 	"github.com/gardener/gardener/pkg/utils/gardener/shootstate"
@@ -22,8 +21,18 @@ import (
 	"github.com/workerkit/workerkit/internal/scenario"
 )
 
-// caller is the requesting side of the Worker protocol. Both components fit it.
-type caller = gardenercomponent.DeployMigrateWaiter
+// caller is what both components are.
+type caller = scenario.Caller
+
+// realGardenlet is gardenlet's own code for the snapshot and for its requests.
+type realGardenlet struct{}
+
+func (realGardenlet) Component(site *scenario.Site) caller { return gardenletComponent(site) }
+
+func (realGardenlet) Save(t *testing.T, site *scenario.Site) *gardencorev1beta1.ShootState {
+	t.Helper()
+	return saveShootState(t, site)
+}
 
 func ourComponent(site *scenario.Site) caller {
 	return site.Component()
@@ -31,7 +40,7 @@ func ourComponent(site *scenario.Site) caller {
 
 // gardenletComponent returns gardenlet's Worker component for the Shoot as it is now.
 func gardenletComponent(site *scenario.Site) caller {
-	const pollInterval, timeout = 250 * time.Millisecond, 4 * time.Minute
+	const pollInterval, timeout = 250 * time.Millisecond, 10 * time.Minute
 	values := site.Values()
 	configs := map[string]*operatingsystemconfig.OperatingSystemConfigs{}
 	for pool, config := range values.OperatingSystemConfigs {

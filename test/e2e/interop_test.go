@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"github.com/gardener/gardener/extensions/pkg/controller/worker"
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/gardener/gardener/pkg/utils/gardener/shootstate"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/util/workqueue"
@@ -83,6 +85,52 @@ func mixedLifecycle(t *testing.T, componentFor func(*scenario.Site) caller, exte
 	destroy(t, componentFor(to))
 	assert.Empty(t, shoot.Cloud.VMs())
 	assert.Empty(t, to.Objects().Summary())
+}
+
+func TestGardenerRestoresASnapshotWithOurAnnotations(t *testing.T) {
+	t.Parallel()
+	for name, underGardenlet := range map[string]bool{"extension-owned": false, "under a gardenlet": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, shoot := t.Context(), scenario.NewShoot(t, realWorld, scenario.Pool("cpu", 3, 3, "a", "b"))
+			shoot.Type = "handed-back"
+			if underGardenlet {
+				shoot.UnderGardenlet()
+			}
+			from, to := shoot.In(scenario.SeedA), shoot.In(scenario.SeedB)
+			serve(t, scenario.SeedA, from, ourBuild)
+			serve(t, scenario.SeedB, to, gardenerBuild)
+			from.StartMCM()
+			from.Deploy()
+			ids, before := from.Machines(), shoot.Cloud.Ledger()
+
+			// With MCM stopped it gets no replacement, so Gardener has no surplus to delete.
+			from.StopMCM()
+			require.NoError(t, from.Client.Delete(ctx, from.Objects().Machines[0]))
+			source := from.Component()
+			require.NoError(t, source.Migrate(ctx))
+			require.NoError(t, source.WaitMigrate(ctx))
+			var saved *gardencorev1beta1.ShootState
+			if underGardenlet {
+				saved = saveShootState(t, from)
+			} else {
+				saved = scenario.ShootState(from.Worker().Status.State.Raw)
+			}
+			decoded, err := shootstate.UnmarshalMachineState(saved.Spec.Gardener[0].Data.Raw)
+			require.NoError(t, err)
+			content, err := json.Marshal(decoded)
+			require.NoError(t, err)
+			require.Contains(t, string(content), "workerkit.github.io/deleting")
+			require.Contains(t, string(content), "workerkit.github.io/carry")
+
+			destination := gardenletComponent(to)
+			require.NoError(t, destination.Restore(ctx, saved))
+			to.Eventually(func() error { return destination.Wait(ctx) })
+			to.Settle()
+			shoot.RequireUntouched(before)
+			assert.Equal(t, ids, to.Machines())
+		})
+	}
 }
 
 func TestAdapterKeepsCodesAndDelay(t *testing.T) {

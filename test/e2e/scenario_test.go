@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"testing"
 
 	"github.com/workerkit/workerkit/internal/scenario"
@@ -11,9 +12,22 @@ func TestScenarios(t *testing.T) {
 	scenario.Run(t, realWorld)
 }
 
+var wholeTable = flag.Bool("whole-table", false, "run TestFaultyMoves at full size, and with Gardener's actuator too")
+
 func TestFaultyMoves(t *testing.T) {
 	t.Parallel()
-	scenario.RunFaults(t, realWorld)
+	ours := scenario.BothOwners(realGardenlet{})
+	if !*wholeTable {
+		scenario.RunFaults(t, realWorld, 9, ours...)
+		return
+	}
+	theirs := scenario.Setup{Name: "Gardener's actuator", Gardenlet: realGardenlet{}, Other: gardenerReconciler}
+	scenario.RunFaults(t, realWorld, scenario.FullSize, append([]scenario.Setup{theirs}, ours...)...)
+}
+
+func TestMovesInFlight(t *testing.T) {
+	t.Parallel()
+	scenario.RunInFlight(t, realWorld, realGardenlet{})
 }
 
 func TestInPlaceUpdates(t *testing.T) {
