@@ -1,6 +1,8 @@
 package scenario
 
 import (
+	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -75,16 +77,27 @@ func (m *transfer) requireDrained(names ...string) {
 	require.Empty(m.t, m.Cloud.Ledger().Deleted, "VMs went without a drain")
 }
 
+// AwaitPhaseCounts waits until the site has just so many Machines in each phase.
+func (s *Site) AwaitPhaseCounts(want map[machinev1alpha1.MachinePhase]int) {
+	s.t.Helper()
+	s.Eventually(func() error {
+		phases := map[machinev1alpha1.MachinePhase]int{}
+		for _, machine := range s.Objects().Machines {
+			phases[machine.Status.CurrentStatus.Phase]++
+		}
+		if !maps.Equal(phases, want) {
+			return fmt.Errorf("the Machines have the phases %v, not %v", phases, want)
+		}
+		return nil
+	})
+}
+
 func terminatingMachineGoes(m *transfer) {
 	m.begin()
 	heal := m.Cloud.Inject(actuatortest.Fault{StallDrain: true})
 	leaving := m.lastToGo()
 	require.NoError(m.t, m.from.Client.Delete(m.t.Context(), leaving))
-	m.from.await("its replacement to run", func() bool {
-		return len(kube.Filter(m.from.Objects().Machines, func(machine *machinev1alpha1.Machine) bool {
-			return machine.DeletionTimestamp == nil && machine.Status.CurrentStatus.Phase == machinev1alpha1.MachineRunning
-		})) == 2
-	})
+	m.from.AwaitPhaseCounts(map[machinev1alpha1.MachinePhase]int{machinev1alpha1.MachineRunning: 2, machinev1alpha1.MachineTerminating: 1})
 	m.healthy = m.Cloud.VMs()
 	m.giveUp([]string{leaving.Name})
 

@@ -35,3 +35,7 @@ func TestTheSimulatorActsLikeMCM(t *testing.T) {
 func TestTheSeedActsLikeAnAPIServer(t *testing.T) {
 	scenario.RunAPIServer(t, scenario.NewSimulated(t))
 }
+
+func TestSpecialMovesAgainstTheSimulator(t *testing.T) {
+	scenario.RunSpecialMoves(t, scenario.NewSimulated(t), scenario.ModelGardenlet{})
+}

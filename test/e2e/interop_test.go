@@ -13,6 +13,7 @@ import (
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/gardener/gardener/pkg/utils/gardener/shootstate"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/util/workqueue"
@@ -20,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/examples/provider"
 	"github.com/workerkit/workerkit/internal/scenario"
@@ -102,11 +104,15 @@ func TestGardenerRestoresASnapshotWithOurAnnotations(t *testing.T) {
 			serve(t, scenario.SeedB, to, gardenerBuild)
 			from.StartMCM()
 			from.Deploy()
-			ids, before := from.Machines(), shoot.Cloud.Ledger()
 
-			// With MCM stopped it gets no replacement, so Gardener has no surplus to delete.
+			heal := shoot.Cloud.Inject(actuatortest.Fault{StallDrain: true})
+			leaving := from.Objects().Machines[0]
+			require.NoError(t, from.Client.Delete(ctx, leaving))
+			from.AwaitPhaseCounts(map[machinev1alpha1.MachinePhase]int{machinev1alpha1.MachineRunning: 3, machinev1alpha1.MachineTerminating: 1})
+			ids, before := from.Machines(), shoot.Cloud.Ledger()
+			delete(ids, leaving.Name)
+
 			from.StopMCM()
-			require.NoError(t, from.Client.Delete(ctx, from.Objects().Machines[0]))
 			source := from.Component()
 			require.NoError(t, source.Migrate(ctx))
 			require.NoError(t, source.WaitMigrate(ctx))
@@ -123,12 +129,13 @@ func TestGardenerRestoresASnapshotWithOurAnnotations(t *testing.T) {
 			require.Contains(t, string(content), "workerkit.github.io/deleting")
 			require.Contains(t, string(content), "workerkit.github.io/carry")
 
+			heal()
 			destination := gardenletComponent(to)
 			require.NoError(t, destination.Restore(ctx, saved))
 			to.Eventually(func() error { return destination.Wait(ctx) })
 			to.Settle()
-			shoot.RequireUntouched(before)
-			assert.Equal(t, ids, to.Machines())
+			assert.Empty(t, shoot.Cloud.Ledger().Since(before).Created)
+			assert.Equal(t, ids, to.Machines(), "the Machine that was being deleted goes, and no other")
 		})
 	}
 }

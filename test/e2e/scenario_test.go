@@ -44,3 +44,8 @@ func TestAPIServerBehaviour(t *testing.T) {
 	t.Parallel()
 	scenario.RunAPIServer(t, realWorld)
 }
+
+func TestSpecialMoves(t *testing.T) {
+	t.Parallel()
+	scenario.RunSpecialMoves(t, realWorld, realGardenlet{})
+}
