@@ -62,10 +62,16 @@ func (r *reconciliation) removeClasses(ctx context.Context) error {
 	return kube.Delete(ctx, r.client, secrets)
 }
 
-// among picks the given deployments for awaitGone.
+// among picks the given deployments and their Machines for awaitGone. A Machine that
+// a restore has deleted again has no owner, so its deployment does not wait for it.
 func among(deployments []*machinev1alpha1.MachineDeployment) func(*machines.Objects) *machines.Objects {
 	names := sets.New(kube.Names(deployments)...)
 	return func(seen *machines.Objects) *machines.Objects {
-		return &machines.Objects{Deployments: kube.Filter(seen.Deployments, func(d *machinev1alpha1.MachineDeployment) bool { return names.Has(d.Name) })}
+		return &machines.Objects{
+			Deployments: kube.Filter(seen.Deployments, func(d *machinev1alpha1.MachineDeployment) bool { return names.Has(d.Name) }),
+			Machines: kube.Filter(seen.Machines, func(m *machinev1alpha1.Machine) bool {
+				return m.DeletionTimestamp != nil && names.Has(m.Labels[machines.NameLabel])
+			}),
+		}
 	}
 }
