@@ -237,6 +237,11 @@ func (m *transfer) move() *task {
 		return m.restore(m.leave())
 	}
 	m.to.Supply()
+	// A Worker that is being reconciled may move once its status says what it waits for.
+	m.from.Eventually(func() error {
+		_, err := component.CheckMove(m.t.Context(), m.from.Key().Name, m.from.Location, m.to.Location)
+		return err
+	})
 	return m.inBackground(func(ctx context.Context) (err error) {
 		m.moved, err = component.Move(ctx, m.from.Key().Name, m.from.Location, m.to.Location)
 		return err
