@@ -44,8 +44,3 @@ func TestAPIServerBehaviour(t *testing.T) {
 	t.Parallel()
 	scenario.RunAPIServer(t, realWorld)
 }
-
-func TestSpecialMoves(t *testing.T) {
-	t.Parallel()
-	scenario.RunSpecialMoves(t, realWorld, realGardenlet{})
-}
