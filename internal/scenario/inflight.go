@@ -222,6 +222,11 @@ func pausedRollStaysPaused(m *transfer) {
 	m.RequireUntouched(before)
 
 	m.patch(m.to, deployment, `{"spec":{"paused":false}}`)
+	// Move does not wait for a paused roll, so it may have returned already.
+	m.to.await("the old VMs to be replaced", func() bool {
+		m.to.Objects() // The simulator works only during a call.
+		return len(m.gone()) == len(m.healthy)
+	})
 	m.finishRoll(arrival)
 }
 
