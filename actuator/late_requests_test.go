@@ -17,6 +17,7 @@ import (
 	"github.com/workerkit/workerkit/actuator/controller"
 	"github.com/workerkit/workerkit/examples/provider"
 	"github.com/workerkit/workerkit/internal/intercept"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/restore"
@@ -77,22 +78,28 @@ func TestRestoreThatIsAskedBeforeGardenletHasPutTheStateIsRefused(t *testing.T) 
 }
 
 func TestStaleRestoreRemovesTheMachinesOfAPoolThatHasDrainedSince(t *testing.T) {
-	source := rig.Running(t, rig.Pool("cpu", 1, 1, "a"), rig.Pool("old", 1, 1, "a"))
-	r := source.Moved()
-	r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
-	var other sync.Once
-	r.Around = func(ctx context.Context, call intercept.Call, do func() error) error {
-		if call.Verb == "create" && call.Kind == "Machine" {
-			other.Do(func() {
-				assert.NoError(t, actuator.New(r.Client, provider.NewFactory(r.Client)).Restore(ctx, logr.Discard(), r.Worker(), r.Cluster))
-			})
+	for _, classIsLeft := range []bool{false, true} {
+		source := rig.Running(t, rig.Pool("cpu", 1, 1, "a"), rig.Pool("old", 1, 1, "a"))
+		old := source.Objects().Classes[1]
+		r := source.Moved()
+		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
+		var other sync.Once
+		r.Around = func(ctx context.Context, call intercept.Call, do func() error) error {
+			if call.Verb == "create" && call.Kind == "Machine" {
+				other.Do(func() {
+					if classIsLeft {
+						defer r.Create(machines.StandIn(old.Name, old))
+					}
+					assert.NoError(t, actuator.New(r.Client, provider.NewFactory(r.Client)).Restore(ctx, logr.Discard(), r.Worker(), r.Cluster))
+				})
+			}
+			return do()
 		}
-		return do()
+		require.ErrorContains(t, r.Restore(), "out of date")
+		assert.Len(t, r.Objects().Machines, 1)
+		assert.Len(t, r.Objects().Sets, 1)
+		assert.Len(t, r.Cloud.VMs(), 1)
 	}
-	require.ErrorContains(t, r.Restore(), "out of date")
-	assert.Len(t, r.Objects().Machines, 1)
-	assert.Len(t, r.Objects().Sets, 1)
-	assert.Len(t, r.Cloud.VMs(), 1)
 }
 
 func TestWorkerOnStandbyReleasesAMachineThatAStaleRestoreHasCreated(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,7 +18,7 @@ import (
 
 // removeLateObjects cleans up after a replay that another replica has overtaken. If a
 // removed pool has drained since, this one has created its Machines and sets again.
-// They have no VM, no deployment and no class, so MCM would never remove them.
+// They have no VM and no deployment, so MCM would never remove them.
 func (r *replay) removeLateObjects(ctx context.Context) error {
 	if r.plan == nil || len(r.plan.removed) == 0 || !errors.Is(r.confirm(ctx), lifecycle.ErrOvertaken) {
 		return nil
@@ -49,24 +48,31 @@ func (r *replay) discardDrained(ctx context.Context, kind machines.Kinds) error 
 		return err
 	}
 	removed, deployments, classes := kube.ByName(r.plan.removed), kube.ByName(live.Deployments), kube.ByName(live.Classes)
-	drained := func(object client.Object, class string) bool {
-		name := object.GetLabels()[machines.NameLabel]
-		return removed[name] != nil && deployments[name] == nil && classes[class] == nil
+	classOf := map[client.Object]string{}
+	for _, set := range live.Sets {
+		classOf[set] = set.Spec.Template.Spec.Class.Name
 	}
-	return parallel.Each(ctx, slices.Concat(
-		kube.Objects(kube.Filter(live.Sets, func(s *machinev1alpha1.MachineSet) bool { return drained(s, s.Spec.Template.Spec.Class.Name) })),
-		kube.Objects(kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return drained(m, m.Spec.Class.Name) })),
-	), r.discard)
+	for _, machine := range live.Machines {
+		classOf[machine] = machine.Spec.Class.Name
+	}
+	drained := kube.Filter(slices.Concat(kube.Objects(live.Sets), kube.Objects(live.Machines)), func(object client.Object) bool {
+		name := object.GetLabels()[machines.NameLabel]
+		return removed[name] != nil && (deployments[name] == nil || deployments[name].DeletionTimestamp != nil)
+	})
+	return parallel.Each(ctx, drained, func(ctx context.Context, object client.Object) error {
+		return r.discard(ctx, object, classes[classOf[object]] != nil)
+	})
 }
 
-// discard deletes first, because a running MCM would put its finalizer back.
-func (r *replay) discard(ctx context.Context, object client.Object) error {
-	err := r.client.Delete(ctx, object, kube.SameUID(object))
-	if err == nil {
+// discard leaves the rest to MCM if that has a class to work with. It deletes before it
+// drops a finalizer, because a running MCM would put that back.
+func (r *replay) discard(ctx context.Context, object client.Object, hasClass bool) error {
+	err := r.client.Delete(ctx, object, kube.SameVersion(object))
+	if err == nil && !hasClass {
 		err = r.client.Get(ctx, client.ObjectKeyFromObject(object), object)
-	}
-	if err == nil && object.GetDeletionTimestamp() != nil {
-		err = machines.DropFinalizers(ctx, r.client, object)
+		if err == nil && object.GetDeletionTimestamp() != nil {
+			err = machines.DropFinalizers(ctx, r.client, object)
+		}
 	}
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("removing %s, whose pool has drained: %w", kube.Describe(object), err)
