@@ -60,7 +60,7 @@ func (o *operation) removeLateWrites(ctx context.Context) error {
 		if phase := view.Phase(); phase == lifecycle.Second || err == nil && phase != lifecycle.Released && phase != lifecycle.Standby {
 			return errInUse
 		}
-		if fenced, err := mcm.Fenced(ctx, o.client, o.worker.Namespace); !fenced {
+		if fence, err := mcm.FencedBy(ctx, o.client, o.worker.Namespace); fence == "" {
 			return cmp.Or(err, errInUse)
 		}
 		return nil

@@ -57,7 +57,8 @@ func (r *replay) discardDrained(ctx context.Context, kind machines.Kinds) error 
 	}
 	drained := kube.Filter(slices.Concat(kube.Objects(live.Sets), kube.Objects(live.Machines)), func(object client.Object) bool {
 		name := object.GetLabels()[machines.NameLabel]
-		return removed[name] != nil && (deployments[name] == nil || deployments[name].DeletionTimestamp != nil)
+		// The class tells, where a second stale replica has created the deployment again.
+		return removed[name] != nil && (deployments[name] == nil || deployments[name].DeletionTimestamp != nil || classes[classOf[object]] == nil)
 	})
 	return parallel.Each(ctx, drained, func(ctx context.Context, object client.Object) error {
 		return r.discard(ctx, object, classes[classOf[object]] != nil)

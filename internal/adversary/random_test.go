@@ -56,9 +56,21 @@ func TestRandom(t *testing.T) {
 	}
 }
 
+// Few runs reach these cases.
+func TestRareRuns(t *testing.T) {
+	for name, number := range map[string]int{
+		"two stale replicas replay a pool that has drained":       8204,
+		"the stage is removed between the fence and the seal":     9019,
+		"a Worker without its stage and its snapshot is restored": 3901,
+	} {
+		assert.Empty(t, play(t, number).failure, name)
+	}
+}
+
 func TestSeedReplaysItsRun(t *testing.T) {
 	for number := 1; number <= 6; number++ {
-		require.Equal(t, play(t, number).story(), play(t, number).story(), "seed %d", number)
+		first, second := play(t, number), play(t, number)
+		require.Equal(t, first.story(), second.story(), "seed %d", number)
 	}
 }
 

@@ -215,13 +215,9 @@ func (w *world) as(p *process, do func()) {
 	w.author = before
 }
 
-// runUntil steps until the goal is reached, and reports false if the ticks ran out
-// or the run has failed.
-func (w *world) runUntil(ticks int, goal func() bool) bool {
-	for end := w.ticks + ticks; w.ticks < end && w.failure == ""; w.step() {
-		if goal() {
-			return true
-		}
+// runUntil steps until the goal is reached, the ticks run out or the run has failed.
+func (w *world) runUntil(ticks int, goal func() bool) {
+	for end := w.ticks + ticks; w.ticks < end && w.failure == "" && !goal(); {
+		w.step()
 	}
-	return false
 }

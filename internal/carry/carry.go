@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	// Annotation, on one set of each deployment, holds a [Deployment].
+	// Annotation holds a [Deployment], on one set of each deployment.
 	Annotation = "workerkit.github.io/carry"
 	// DeletingAnnotation is documented where it is exported, in package state.
 	DeletingAnnotation = "workerkit.github.io/deleting"

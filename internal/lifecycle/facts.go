@@ -19,7 +19,7 @@ type Facts struct {
 
 	// Objects: the namespace has a MachineDeployment or a MachineClass.
 	Objects bool
-	// Fenced: a Migrate or Restore keeps MCM stopped.
+	// Fenced: a Migrate or Restore keeps MCM stopped, and may have changed the objects.
 	Fenced bool
 	// HasRun: a Reconcile has written the Worker's status.
 	HasRun bool

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -142,9 +143,14 @@ func (v *View) readSeed(ctx context.Context) (err error) {
 		}
 	}
 	v.SavedMachines = !v.Objects && len(v.live.Spec.Pools) > 0 && namesMachines(v.State())
-	if v.Stage == NoStage || v.Stage == CopiedStage {
-		v.Fenced, err = mcm.Fenced(ctx, v.reader, namespace)
+	if v.Stage != NoStage && v.Stage != CopiedStage {
+		return nil
 	}
+	fence, err := mcm.FencedBy(ctx, v.reader, namespace)
+	// A Worker that has lost its mark just after Migrate stopped MCM has released nothing.
+	// Its objects are newer than its snapshot.
+	whole := v.Stage == NoStage && v.HasRun && v.Objects && strings.HasPrefix(fence, running)
+	v.Fenced = fence != "" && !whole
 	return err
 }
 

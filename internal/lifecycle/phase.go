@@ -86,7 +86,8 @@ func (f Facts) sealed() bool {
 
 // undisturbed reports whether no move has touched a Worker that has no stage of its own.
 func (f Facts) undisturbed() bool {
-	return !f.RestoreAsked && !f.sealed() && !f.Fenced
+	nothingToReplay := f.Stage == NoStage && f.HasRun && f.Snapshot == NoSnapshot
+	return (!f.RestoreAsked || nothingToReplay) && !f.sealed() && !f.Fenced
 }
 
 // snapshotTakesOver reports whether a Worker that has run here must now yield to its snapshot.

@@ -4,7 +4,6 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -94,5 +93,5 @@ func TestTheManualHasTheTable(t *testing.T) {
 	}
 	page, err := os.ReadFile("../../docs/migration.md")
 	require.NoError(t, err)
-	assert.True(t, strings.Contains(string(page), printed+"\n"), "docs/migration.md needs this table:\n%s", printed)
+	assert.Contains(t, string(page), printed+"\n", "docs/migration.md needs this table:\n%s", printed)
 }

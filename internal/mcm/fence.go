@@ -55,10 +55,13 @@ func Fence(ctx context.Context, c client.Client, namespace, value string, timeou
 	return generation, err
 }
 
-// Fenced reports whether MCM is stopped behind a fence.
-func Fenced(ctx context.Context, r client.Reader, namespace string) (bool, error) {
+// FencedBy returns the value of the fence behind which MCM is stopped, or "" if it is not.
+func FencedBy(ctx context.Context, r client.Reader, namespace string) (string, error) {
 	deployment, err := read(ctx, r, namespace)
-	return stateOf(deployment) == Stopped && metav1.HasAnnotation(deployment.ObjectMeta, FenceAnnotation), err
+	if stateOf(deployment) != Stopped {
+		return "", err
+	}
+	return deployment.Annotations[FenceAnnotation], err
 }
 
 // Purpose is why the fence is lifted.

@@ -45,7 +45,7 @@ func (s *Site) requireUpdated(createdFrom string) {
 	var deployment appsv1.Deployment
 	require.NoError(s.t, s.Client.Get(s.t.Context(), client.ObjectKey{Namespace: s.Namespace, Name: mcm.Name}, &deployment))
 	live, wanted := s.Objects(), s.wantedClass()
-	require.NotEqual(s.t, createdFrom, wanted)
+	require.NotEqual(s.t, wanted, createdFrom)
 	named := wanted
 	if deployment.Labels[VersionLabel] == OldMCM {
 		named = createdFrom
