@@ -137,7 +137,9 @@ func (v *View) howToCloseTheMove() string {
 // RequireSnapshotIsKept returns an error if the Worker is being deleted while it may
 // have the only copy of its snapshot. The error keeps the controller's finalizer on it.
 func (v *View) RequireSnapshotIsKept() error {
-	if phase := v.Phase(); phase != Sealed && phase != Releasing ||
+	// A Worker that was terminating when Move claimed it could not get the move's finalizer.
+	handingOver := v.Phase() == Standby && v.record.To != ""
+	if v.Phase() != Sealed && v.Phase() != Releasing && !handingOver ||
 		!v.Deleting || held(v.live) || v.live.Status.LastOperation == nil || !namesMachines(workers.State(v.live)) {
 		return nil
 	}
