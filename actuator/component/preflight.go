@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -139,11 +140,19 @@ func (m *move) checkSettled(ctx context.Context) error {
 		return nil // No controller serves it, so its status tells nothing.
 	case workers.Request(worker) != "", last.State != gardencorev1beta1.LastOperationStateProcessing && worker.Status.ObservedGeneration != worker.Generation:
 		return errors.New("the source's spec is not reconciled yet, so its nodes could roll on arrival: ask for reconcile, and wait until that has applied it")
-	case last.State != gardencorev1beta1.LastOperationStateSucceeded && !rollout.ReportsWait(last.Description):
+	case last.State != gardencorev1beta1.LastOperationStateSucceeded && !rollout.ReportsWait(last.Description) && !repeatsAppliedSpec(worker):
 		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: mend that first (%s)", last.Type, last.Description)
 	default:
 		return nil
 	}
+}
+
+// repeatsAppliedSpec reports whether the running operation follows one that has applied
+// this very spec, and has succeeded or has failed only on machines.
+func repeatsAppliedSpec(worker *extensionsv1alpha1.Worker) bool {
+	status := worker.Status
+	return status.LastOperation.State == gardencorev1beta1.LastOperationStateProcessing && status.ObservedGeneration == worker.Generation &&
+		(status.LastError == nil || rollout.ReportsWait(status.LastError.Description))
 }
 
 func (m *move) checkSnapshot(ctx context.Context) error {
