@@ -2,14 +2,18 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -25,6 +29,9 @@ const (
 // setLastOperation records the start of the operation, or how it ended.
 func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.LastOperationState, percent int32, description string, failure error) error {
 	last := j.lastOperation(outcome, percent, description)
+	if j.operation == opMigrate && outcome == gardencorev1beta1.LastOperationStateSucceeded {
+		return j.setMigrated(ctx, last)
+	}
 	// The fields are written in full, because progress writes have passed by
 	// j.worker, and a difference from it would miss them.
 	status := map[string]any{"lastOperation": last}
@@ -36,6 +43,18 @@ func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.La
 		status["lastError"] = map[string]any{"description": last.Description, "codes": delegate.Codes(failure), "lastUpdateTime": last.LastUpdateTime}
 	}
 	return workers.MergeStatus(ctx, j.client, j.worker, status)
+}
+
+// setMigrated is conditional. A replica that has lost its lease could otherwise report
+// a Worker as migrated that runs here again, and nothing would reconcile that.
+func (j *job) setMigrated(ctx context.Context, last gardencorev1beta1.LastOperation) error {
+	return workers.UpdateStatus(ctx, j.client, j.worker, func(live *extensionsv1alpha1.Worker) error {
+		if begun := live.Status.LastOperation; live.UID != j.asked.UID || begun == nil || begun.Type != opMigrate {
+			return fmt.Errorf("%w: another operation has begun on %s", lifecycle.ErrOvertaken, kube.Describe(live))
+		}
+		live.Status.LastOperation, live.Status.LastError, live.Status.ObservedGeneration = &last, nil, j.asked.Generation
+		return nil
+	})
 }
 
 func (j *job) lastOperation(outcome gardencorev1beta1.LastOperationState, percent int32, description string) gardencorev1beta1.LastOperation {
