@@ -12,6 +12,7 @@ import (
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
@@ -85,6 +86,10 @@ func (r *Release) round(ctx context.Context) (found *machines.Objects, err error
 		if err := r.freeSecrets(ctx, found); err != nil {
 			return err
 		}
+		if slices.ContainsFunc(found.Classes, hasForeignFinalizer) {
+			// MCM sweeps through a terminating class too, so the rest waits until it is gone.
+			found = &machines.Objects{Classes: found.Classes}
+		}
 		// Invariant 8: classes go first. Then each kind goes before its owners, or garbage
 		// collection would mark Machines as deleted that still have MCM's finalizer.
 		for _, kind := range [][]client.Object{
@@ -97,6 +102,10 @@ func (r *Release) round(ctx context.Context) (found *machines.Objects, err error
 		return nil
 	})
 	return found, err
+}
+
+func hasForeignFinalizer(class *machinev1alpha1.MachineClass) bool {
+	return slices.ContainsFunc(class.Finalizers, func(name string) bool { return !machines.IsFinalizer(name) })
 }
 
 func (r *Release) removeAll(ctx context.Context, objects []client.Object) error {

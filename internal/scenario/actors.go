@@ -59,6 +59,7 @@ func RunSecondActors(t *testing.T, world ExtensionWorld) {
 		"an older snapshot does not replace a running Worker":   olderSnapshotDoesNotReplaceRunningWorker,
 		"MCM is started when half of the Machines are released": mcmStartedAfterReleaseOf(fewVMs / 2),
 		"MCM is started when all Machines are released":         mcmStartedAfterReleaseOf(fewVMs),
+		"MCM is started while a finalizer holds a class":        mcmStartedWhileClassIsHeld,
 		"a Worker from a backup keeps its snapshot":             backupKeepsItsSnapshot,
 		"a Worker that loses wait-for-state keeps its snapshot": lostRequestKeepsTheSnapshot,
 		"a copy of a moved Worker is not reconciled":            copyIsNotReconciled,

@@ -22,6 +22,7 @@ import (
 	"github.com/workerkit/workerkit/examples/provider"
 	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 )
 
@@ -81,16 +82,16 @@ func (e *moveEnd) askWhileDown(operation string) {
 	e.ask(operation)
 }
 
-func mcmStartedAfterReleaseOf(machines int) func(*testing.T, ExtensionWorld) {
+func mcmStartedAfterReleaseOf(released int) func(*testing.T, ExtensionWorld) {
 	return func(t *testing.T, world ExtensionWorld) {
 		m := newMoveTest(t, world)
 		m.from.askWhileDown(v1beta1constants.GardenerOperationMigrate)
-		cut := cutAfter(machines, "delete", "Machine")
-		if machines == fewVMs {
+		cut := cutAfter(released, "delete", "Machine")
+		if released == fewVMs {
 			cut = cutFrom(func(call intercept.Call) bool { return call.Writes() && len(m.from.Machines()) == 0 })
 		}
 		require.ErrorIs(t, m.from.serve(cut), errCut)
-		require.Len(t, m.from.Machines(), fewVMs-machines)
+		require.Len(t, m.from.Machines(), fewVMs-released)
 
 		m.from.scaleUpMCM()
 		m.from.Eventually(func() error {
@@ -101,6 +102,23 @@ func mcmStartedAfterReleaseOf(machines int) func(*testing.T, ExtensionWorld) {
 		})
 		m.finishAfterMCMHasRun()
 	}
+}
+
+// mcmStartedWhileClassIsHeld has somebody else's finalizer keep a class in the seed.
+func mcmStartedWhileClassIsHeld(t *testing.T, world ExtensionWorld) {
+	m := newMoveTest(t, world)
+	class := m.from.Objects().Classes[0]
+	require.NoError(t, m.from.Client.Patch(t.Context(), class, mergePatch(`{"metadata":{"finalizers":[%q,"example.com/hold"]}}`, machines.Finalizer)))
+	m.from.askWhileDown(v1beta1constants.GardenerOperationMigrate)
+	var checks atomic.Int32 // of whether the class is gone
+	require.ErrorIs(t, m.from.serve(cutFrom(func(call intercept.Call) bool {
+		return call.Verb == "list" && call.Kind == "MachineClass" && m.from.Objects().Classes[0].DeletionTimestamp != nil && checks.Add(1) > 4
+	})), errCut)
+
+	m.from.scaleUpMCM()
+	m.from.awaitSweep()
+	require.NoError(t, m.from.Client.Patch(t.Context(), class, mergePatch(`{"metadata":{"finalizers":null}}`)))
+	m.finishAfterMCMHasRun()
 }
 
 func mcmStartedAfterCut(m *moveTest, at callMatcher) bool {
