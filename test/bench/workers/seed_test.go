@@ -146,6 +146,6 @@ func (s *site) request(ctx context.Context, worker *extensionsv1alpha1.Worker) (
 	if err := d.DeployMachineClasses(ctx); err != nil {
 		return nil, err
 	}
-	applied, err := rollout.Apply(ctx, s.client, rollout.Goal{Worker: worker, Wanted: wanted})
+	applied, err := rollout.Apply(ctx, s.client, rollout.Goal{Worker: worker, Wanted: wanted}, func(context.Context) error { return nil })
 	return applied.Written, err
 }
