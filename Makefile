@@ -4,7 +4,7 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test fuzz chaos bench lint guards mcm062 kcm version-check install-check generate api
+.PHONY: help unit test fuzz chaos bench lint guards mcm062 kcm faulty-moves version-check install-check generate api
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,6 +50,9 @@ mcm062: ## Run the lifecycle scenarios against MCM 0.62
 
 kcm: ## Run moves with kube-controller-manager's garbage collector and namespace controller
 	$(MAKE) -C test kcm
+
+faulty-moves: ## Print the table of faulty moves, for both owners and for Gardener's actuator
+	$(MAKE) -C test faulty-moves
 
 version-check: ## Fail if requiring workerkit changes a version in a module on the oldest supported Gardener
 	hack/check-versions

@@ -141,7 +141,7 @@ func (m *move) checkSettled(ctx context.Context) error {
 	case workers.Request(worker) != "", last.State != gardencorev1beta1.LastOperationStateProcessing && worker.Status.ObservedGeneration != worker.Generation:
 		return errors.New("the source's spec is not reconciled yet, so its nodes could roll on arrival: ask for reconcile, and wait until that has applied it")
 	case last.State != gardencorev1beta1.LastOperationStateSucceeded && !rollout.ReportsWait(last.Description) && !repeatsAppliedSpec(worker):
-		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: mend that first (%s)", last.Type, last.Description)
+		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: wait until it has, or mend what fails it (%s)", last.Type, last.Description)
 	default:
 		return nil
 	}

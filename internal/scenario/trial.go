@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -42,10 +41,6 @@ type trial struct {
 	healthy []actuatortest.VM
 	lost    func() int
 	returns []string
-}
-
-func newTrial(t *testing.T, world World) *trial {
-	return trialOf(NewShoot(t, world, Pool("cpu", fleet, fleet, zones...)))
 }
 
 func trialOf(s *Shoot) *trial {
