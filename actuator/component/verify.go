@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 
 	"github.com/workerkit/workerkit/internal/kube"
@@ -42,7 +43,7 @@ func (m *move) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found := compare(m.result.Snapshot, live, func(deployment string) bool { return workers.Abandons(m.source.worker, deployment) })
+	found := compare(m.result.Snapshot, live, m.destination.worker.Status.MachineDeployments, func(deployment string) bool { return workers.Abandons(m.source.worker, deployment) })
 	m.result.Kept, m.result.Retired = found.kept, found.retired
 	if len(found.lost) > 0 {
 		return fmt.Errorf("the destination lacks the Machines %s, or has them on other VMs, and no deletion, roll or scale-down explains that, so the source keeps its snapshot; "+
@@ -60,11 +61,14 @@ type comparison struct {
 	deployments []string
 }
 
-func compare(snapshot *state.Snapshot, live *machines.Objects, givenUp func(deployment string) bool) comparison {
+// compare takes a deployment for removed only if the Worker no longer publishes it.
+func compare(snapshot *state.Snapshot, live *machines.Objects, published []extensionsv1alpha1.MachineDeployment, givenUp func(deployment string) bool) comparison {
 	var c comparison
 	present, deployments := kube.ByName(live.Machines), kube.ByName(live.Deployments)
 	for _, name := range slices.Sorted(maps.Keys(snapshot.MachineDeployments)) {
 		saved, now := snapshot.MachineDeployments[name], deployments[name]
+		removed := (now == nil || now.DeletionTimestamp != nil) &&
+			!slices.ContainsFunc(published, func(d extensionsv1alpha1.MachineDeployment) bool { return d.Name == name })
 		var gone, lost []string
 		staying := 0
 		for _, machine := range kube.Pointers(saved.Machines) {
@@ -75,7 +79,7 @@ func compare(snapshot *state.Snapshot, live *machines.Objects, givenUp func(depl
 			case twin != nil && twin.DeletionTimestamp == nil:
 				c.kept = append(c.kept, machine.Name)
 				staying++
-			case dueToGo(machine, now):
+			case removed, dueToGo(machine, now):
 				c.retired = append(c.retired, machine.Name)
 			default:
 				gone = append(gone, machine.Name)
@@ -99,8 +103,8 @@ func compare(snapshot *state.Snapshot, live *machines.Objects, givenUp func(depl
 }
 
 // dueToGo reports whether a saved Machine was being deleted or picked for that, or has
-// been left behind by its deployment: that was removed, or has another class.
+// another class than its deployment.
 func dueToGo(saved *machinev1alpha1.Machine, now *machinev1alpha1.MachineDeployment) bool {
 	return saved.Annotations[state.DeletingAnnotation] != "" || saved.Annotations[machines.PriorityAnnotation] == "1" ||
-		now == nil || now.DeletionTimestamp != nil || now.Spec.Template.Spec.Class.Name != saved.Spec.Class.Name
+		now != nil && now.Spec.Template.Spec.Class.Name != saved.Spec.Class.Name
 }

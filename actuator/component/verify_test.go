@@ -3,6 +3,7 @@ package component
 import (
 	"testing"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,10 +32,19 @@ func TestAMachineThatIsGoneNeedsAReason(t *testing.T) {
 		snapshot := &state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": {Replicas: 2, Machines: []saved{gone, stays}}}}
 
 		want := comparison{kept: []string{"stays"}, retired: []string{"gone"}}
-		assert.Equal(t, want, compare(snapshot, live, func(string) bool { return true }), "an operator has given it up")
+		assert.Equal(t, want, compare(snapshot, live, nil, func(string) bool { return true }), "an operator has given it up")
 		if reason == "" {
 			want = comparison{kept: []string{"stays"}, lost: []string{"gone"}, deployments: []string{"d"}}
 		}
-		assert.Equal(t, want, compare(snapshot, live, func(string) bool { return false }), reason)
+		assert.Equal(t, want, compare(snapshot, live, nil, func(string) bool { return false }), reason)
 	}
+}
+
+func TestADeploymentThatSomebodyDeletedIsNoReason(t *testing.T) {
+	saved := []machinev1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Name: "gone"}}}
+	snapshot := &state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": {Replicas: 1, Machines: saved}}}
+
+	got := compare(snapshot, &machines.Objects{}, []extensionsv1alpha1.MachineDeployment{{Name: "d"}}, func(string) bool { return false })
+
+	assert.Equal(t, comparison{lost: []string{"gone"}, deployments: []string{"d"}}, got)
 }
