@@ -207,7 +207,7 @@ func (w *Worker) clearState(ctx context.Context, worker *extensionsv1alpha1.Work
 	}
 	return workers.UpdateStatus(ctx, w.client, worker, func(live *extensionsv1alpha1.Worker) error {
 		// Gardener's controller may be reconciling again already, but nobody has asked.
-		if workers.Request(live) == "" && !workers.Migrated(live) && lifecycle.Glance(live).Active() {
+		if workers.Request(live) == "" && lifecycle.Glance(live).HasReplayed() {
 			live.Status.State = nil
 		}
 		return nil

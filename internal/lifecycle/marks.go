@@ -243,3 +243,10 @@ func (v *View) Accepts(state []byte) bool {
 func (v *View) HasSealedSnapshot() bool {
 	return v.stamp.Sealed && !v.Active()
 }
+
+// HasReplayed reports whether a Worker whose last operation has succeeded is done with
+// its snapshot. Gardener's actuator writes no mark, and leaves a pending restore noted.
+func (v *View) HasReplayed() bool {
+	servedByGardener := v.Stage == NoStage && !v.stamp.Sealed && !workers.Unfinished(v.live, gardencorev1beta1.LastOperationTypeRestore)
+	return !v.Migrated && (v.Active() || servedByGardener)
+}
