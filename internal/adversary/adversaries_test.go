@@ -76,7 +76,11 @@ func removeAnnotation(w *world) bool {
 		return false
 	}
 	w.note("** operator removes %s=%s in %s", key, s.worker().Annotations[key], s.name)
-	w.history.of(s).overridden = w.history.of(s).overridden || key == moveRecord
+	past := w.history.of(s)
+	past.overridden = past.overridden || key == moveRecord
+	if !strings.Contains(key, "gardener.cloud/") {
+		past.removed = append(past.removed, key)
+	}
 	edit(s, s.worker(), func(live *worker) { delete(live.Annotations, key) })
 	return true
 }
@@ -105,7 +109,7 @@ func copyWorker(w *world) bool {
 	}
 	s.supply()
 	edit(s, s.cluster(), func(c *extensionsv1alpha1.Cluster) { c.Spec = saved.cluster.Spec })
-	twin, withStatus := saved.worker.DeepCopy(), !w.oneIn(3)
+	twin, withStatus := saved.worker.DeepCopy(), !w.oneIn(3) || saved.stripped
 	twin.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: workerName, Annotations: twin.Annotations, Finalizers: pick(w, nil, twin.Finalizers)}
 	w.note("** operator copies Worker %s of version %s to %s, with status: %t, %v, %v",
 		saved.worker.UID, saved.worker.ResourceVersion, s.name, withStatus, saved.worker.Annotations, twin.Finalizers)

@@ -35,6 +35,8 @@ type workerPast struct {
 	copied bool
 	// overridden says that the operator has removed Move's record.
 	overridden bool
+	// removed has the annotations that the operator has removed, other than Gardener's.
+	removed []string
 	// peer is the other end of the last Move that wrote to it.
 	peer *seed
 	// leaving says that it is that Move's source, and arriving that it is the
@@ -46,6 +48,9 @@ type workerPast struct {
 type backup struct {
 	worker  *worker
 	cluster *extensionsv1alpha1.Cluster
+	// stripped says that it lacks an annotation that the operator has removed. A copy
+	// without its status would be act 2.
+	stripped bool
 }
 
 func newHistory(w *world) *history { return &history{w: w, pasts: map[*seed]*past{}} }
@@ -89,7 +94,8 @@ func (h *history) observe(s *seed, before, after *worker) {
 		}
 	}
 	if !p.copied && !apistore.Gone(after) && len(h.backups) > 0 {
-		h.backups = append(h.backups, backup{after, s.cluster()})
+		stripped := slices.ContainsFunc(p.removed, func(key string) bool { return after.Annotations[key] == "" })
+		h.backups = append(h.backups, backup{after, s.cluster(), stripped})
 	}
 }
 
