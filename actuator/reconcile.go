@@ -70,6 +70,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
 		r.settleDrain,
 		r.writeDeployments,
+		r.emptyHalfUpdatedSets,
 		r.publish,
 		r.replaceTerminatingClasses,
 		r.rebuildClassesIfMissing,
@@ -140,6 +141,15 @@ func (r *reconciliation) writeDeployments(ctx context.Context) error {
 		r.announce(corev1.EventTypeNormal, "RollStarted", "Updating the machines of %s", prose.List(applied.Rolled))
 	}
 	return err
+}
+
+// emptyHalfUpdatedSets lets a Shoot hibernate in the middle of an update in place. MCM
+// does not scale such a deployment while several of its sets have replicas.
+func (r *reconciliation) emptyHalfUpdatedSets(ctx context.Context) error {
+	if !r.goal.Hibernating || !r.needsMCM {
+		return nil
+	}
+	return rollout.EmptyInPlaceSets(ctx, r.client, r.worker.Namespace, r.confirm)
 }
 
 // waitForDeletedDeployments serves a pool that was removed and added again before its

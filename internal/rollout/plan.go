@@ -1,5 +1,5 @@
 // Package rollout brings MachineDeployments to what a delegate wants, and judges
-// when MCM has followed. Only [Generate] and [Apply] do I/O.
+// when MCM has followed. Only [Generate], [Apply] and [EmptyInPlaceSets] do I/O.
 package rollout
 
 import (

@@ -23,6 +23,7 @@ func RunInPlace(t *testing.T, world NodeWorld) {
 	runAll(t, world, map[string]func(*testing.T, NodeWorld){
 		"update twice and delete": updateTwiceAndDelete,
 		"update by hand":          updateByHand,
+		"hibernate half updated":  hibernateHalfUpdated,
 		"move after an update":    moveAfterUpdate,
 	})
 }
@@ -111,6 +112,28 @@ func updateByHand(t *testing.T, world NodeWorld) {
 	site.await("the Worker to report the update", func() bool { return digest() != firstDigest })
 	site.requireUpdated(first)
 	site.RequireUntouched(before)
+}
+
+func hibernateHalfUpdated(t *testing.T, world NodeWorld) {
+	site := NewShoot(t, world, inPlacePool(gardencorev1beta1.ManualInPlaceUpdate)).In(SeedA)
+	site.Deploy()
+	first := site.wantedClass()
+	site.SetImage("2.0.0")
+	site.Deploy()
+	next := site.wantedClass()
+	world.SelectForUpdate(t, SeedA, client.ObjectKeyFromObject(site.Objects().Machines[0]))
+	site.awaitSetSizes(map[string]int32{first: 1, next: 1})
+
+	site.SetHibernation(true)
+	site.Deploy()
+	assert.Empty(t, site.Cloud.VMs())
+
+	site.SetHibernation(false)
+	site.Deploy()
+	for _, vm := range site.Cloud.VMs() {
+		assert.Equal(t, next, vm.Class)
+	}
+	assert.Len(t, site.Cloud.VMs(), 2)
 }
 
 func moveAfterUpdate(t *testing.T, world NodeWorld) {

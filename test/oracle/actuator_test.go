@@ -127,6 +127,13 @@ func compareActuators(t *testing.T, strategy gardencorev1beta1.MachineUpdateStra
 			}
 		}
 		require.NoError(t, ours.Reconcile(), "ours, after %q", done)
+		if shoot.WantsHibernation(theirs.Cluster) && halfUpdatedInPlace(theirs) {
+			// A deliberate difference: MCM does not scale such a deployment, and Gardener waits for ever.
+			require.ErrorContains(t, reconcileWithGardener(theirs), "hibernated", "Gardener's, after %q", done)
+			require.NotEmpty(t, theirs.Cloud.VMs())
+			require.Empty(t, ours.Cloud.VMs())
+			return
+		}
 		require.NoError(t, reconcileWithGardener(theirs), "Gardener's, after %q", done)
 		require.Empty(t, cmp.Diff(observe(theirs), observe(ours), cmpopts.EquateEmpty(),
 			// The two deliberate differences in the status.
@@ -134,6 +141,17 @@ func compareActuators(t *testing.T, strategy gardencorev1beta1.MachineUpdateStra
 			cmpopts.IgnoreFields(extensionsv1alpha1.MachineDeployment{}, "AutoPreserveFailedMachineMax"),
 		), "-Gardener's +ours, after %q", done)
 	}
+}
+
+func halfUpdatedInPlace(r *rig.Rig) bool {
+	groups, _ := r.Objects().Groups()
+	for _, group := range groups {
+		active := kube.Filter(group.Sets, func(set *machinev1alpha1.MachineSet) bool { return set.Spec.Replicas > 0 })
+		if machines.InPlace(group.Deployment.Spec.Strategy) && len(active) > 1 {
+			return true
+		}
+	}
+	return false
 }
 
 func reconcileWithGardener(r *rig.Rig) error {
