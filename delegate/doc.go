@@ -18,6 +18,8 @@
 //
 //	var _ delegate.PreReconcileHook = (*myDelegate)(nil)
 //
+// [VMLister] is found in the same way. It lets a Shoot survive the loss of its seed.
+//
 // A failed operation is retried, unless its Shoot has failed too, so each method
 // and hook must be safe to call again.
 //

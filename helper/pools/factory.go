@@ -78,6 +78,9 @@ func NewFactory[Config, Spec any](c client.Client, spec func(context.Context, *Z
 		d.place = func(ctx context.Context, pool extensionsv1alpha1.WorkerPool) ([]group, error) {
 			return place(d.shared.attach(ctx), d, pool, spec)
 		}
+		if s.listVMs != nil {
+			return listingDelegate{d}, nil
+		}
 		return d, nil
 	})
 }

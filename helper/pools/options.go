@@ -1,6 +1,13 @@
 package pools
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"context"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/workerkit/workerkit/delegate"
+)
 
 // Option configures [NewFactory].
 type Option func(*settings)
@@ -17,6 +24,7 @@ type settings struct {
 	provider        string
 	statusType      metav1.TypeMeta
 	hooks           Hooks
+	listVMs         func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) (map[string]string, error)
 }
 
 // WithNaming chooses how deployments and classes are named. The default is
