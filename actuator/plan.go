@@ -58,8 +58,8 @@ type Plan struct {
 
 // Plan answers what a Reconcile of the Worker would do to its nodes. The Worker
 // need not be stored. Plan writes nothing, and of the delegate it calls only
-// PreviewHook and GenerateMachineDeployments, so it cannot see a change to a class that keeps
-// its name, or foresee an error of DeployMachineClasses.
+// PreviewHook, GenerateMachineDeployments and ListVMs, so it cannot see a change to a
+// class that keeps its name, or foresee an error of DeployMachineClasses.
 func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (*Plan, error) {
 	plan := &Plan{}
 	err := a.run(ctx, log, "Plan", worker.DeepCopy(), cluster, func(o *operation, ctx context.Context) error {

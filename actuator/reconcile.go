@@ -32,7 +32,8 @@ import (
 //
 // It refuses a Worker in the middle of a move with [state.ErrSealed], a second
 // Worker in a namespace, and with [ErrWrongCluster] a Cluster that has been deleted
-// or would give running pools new names.
+// or would give running pools new names. If the namespace has no machine objects and
+// a [delegate.VMLister] finds VMs, it refuses with [restore.ErrMissingState].
 func (a *Actuator) Reconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	return a.run(ctx, log, "Reconcile", worker, cluster, (*operation).reconcile)
 }
@@ -86,7 +87,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 // prepare is all that Reconcile does before its first write, and so what Plan does too.
 func (r *reconciliation) prepare(hook steps.Step) steps.Step {
 	return func(ctx context.Context) error {
-		return steps.Run(ctx, r.refuseIfClusterIsLost, r.refuseIfRotationIsLost, r.newDelegate, hook, r.generate, r.refuseUnaskedReplacement)
+		return steps.Run(ctx, r.refuseIfClusterIsLost, r.refuseIfRotationIsLost, r.newDelegate, hook, r.generate, r.refuseUnaskedReplacement, r.refuseIfVMsRun)
 	}
 }
 

@@ -59,10 +59,14 @@ func (o *operation) restore(ctx context.Context) error {
 		restore.WithTimeout(o.timeout), restore.WithGardenReader(o.garden), restore.WithOwner(o.owner))
 	created := countMachines(result.Created)
 	metrics.Restored.Add(float64(created))
-	if err == nil && !result.Resumed {
+	if err != nil {
+		return err
+	}
+	if !result.Resumed {
 		o.announce(corev1.EventTypeNormal, "StateRestored", "Restored %s; %d left out",
 			prose.Count(created+countMachines(result.Existing), "machine"), len(result.LeftOut))
 		o.logOmissions(result.LeftOut)
+		o.announceAdoption(result)
 	}
-	return err
+	return o.awaitAdoption(ctx, result)
 }

@@ -43,6 +43,10 @@ func (p *plan) conflicts(live *machines.Objects) error {
 }
 
 func sameVM(saved, live *machinev1alpha1.Machine) bool {
+	if saved.Labels[machines.RecoveredLabel] == machines.Replaced && !machines.HasVM(saved) || live.Labels[machines.RecoveredLabel] == machines.Replaced && !machines.HasVM(live) {
+		// The cloud's list differs between two attempts. MCM finds the VM by the Machine's name.
+		return true
+	}
 	if saved.Spec.ProviderID == "" {
 		// MCM fills the ID in when it finds the node's VM.
 		return saved.Labels[machinev1alpha1.NodeLabelKey] == live.Labels[machinev1alpha1.NodeLabelKey]

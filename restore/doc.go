@@ -14,6 +14,8 @@
 //  6. Missing state is not taken for empty state.
 //  7. A snapshot that is older than one that the Worker has had is refused.
 //  9. MCM is started by compare-and-swap, so a stale process cannot start it.
+//  10. If the delegate lists its VMs, each has a Machine before a class is written,
+//     unless an operator has given it up.
 //
 // Package migrate has the others.
 package restore

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/shoot"
@@ -32,7 +33,7 @@ func (r *restoration) load(ctx context.Context) (*state.Snapshot, error) {
 }
 
 // lookElsewhere holds invariant 6: no data and no error means that there is
-// proof of an empty state.
+// proof of an empty state, or that the cloud's list takes the state's place.
 func (r *restoration) lookElsewhere(ctx context.Context) ([]byte, error) {
 	provablyEmpty := shoot.Hibernated(r.cluster) || r.gardenletHadNoState()
 	key := client.ObjectKeyFromObject(shoot.Of(r.cluster))
@@ -48,7 +49,7 @@ func (r *restoration) lookElsewhere(ctx context.Context) ([]byte, error) {
 		}
 		why = fmt.Sprintf("ShootState %s does not exist", key)
 	}
-	if provablyEmpty {
+	if _, lists := r.delegate.(delegate.VMLister); lists || provablyEmpty {
 		return nil, nil
 	}
 	return nil, fmt.Errorf(`%w from %s, and %s; put the source's state into status.state, or {"machineDeployments":{}} if it had no machines`,

@@ -12,6 +12,7 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/workerkit/workerkit/delegate"
@@ -47,7 +48,7 @@ type oldClass struct {
 
 // newPlan matches the saved deployments with the wanted ones. Wanted deployments
 // that were not saved are left to the next Reconcile.
-func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted delegate.MachineDeployments, hibernating bool) (*plan, error) {
+func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted delegate.MachineDeployments, grown sets.Set[string], hibernating bool) (*plan, error) {
 	p := &plan{
 		goal:       rollout.Goal{Worker: worker, Hibernating: hibernating, Saved: map[string]rollout.Saved{}},
 		oldClasses: map[string]oldClass{},
@@ -56,7 +57,7 @@ func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted
 	for _, deployment := range wanted {
 		anyClass = cmp.Or(anyClass, deployment.ClassName)
 		if saved := snapshot.MachineDeployments[deployment.Name]; saved != nil {
-			p.addWanted(deployment, saved)
+			p.addWanted(deployment, saved, grown.Has(deployment.Name))
 		}
 	}
 	var unwanted, stranded []string
@@ -92,16 +93,15 @@ func (p *plan) leaveOut(name string, saved *state.Deployment) {
 	}
 }
 
-func (p *plan) addWanted(wanted delegate.MachineDeployment, saved *state.Deployment) {
-	kept := rollout.Saved{Replicas: saved.Replicas, TemplateAnnotations: templateAnnotations(saved)}
+func (p *plan) addWanted(wanted delegate.MachineDeployment, saved *state.Deployment, grown bool) {
+	kept := rollout.Saved{Replicas: saved.Replicas, Grown: grown, TemplateAnnotations: templateAnnotations(saved)}
 	carried := carry.Take(saved.MachineSets)
 	if carried != nil {
 		kept.Paused, kept.Labels, kept.Annotations = carried.Spec.Paused, carried.Labels, carried.Annotations
-		kept.TemplateAnnotations = carried.Spec.Template.Annotations
 	}
 	p.goal.Wanted = append(p.goal.Wanted, wanted)
 	p.goal.Saved[wanted.Name] = kept
-	p.addObjects(saved, carried, wanted.ClassName, p.goal.Hibernating || hasSurplus(saved))
+	p.addObjects(saved, carried, wanted.ClassName, p.goal.Hibernating || hasSurplus(saved) || grown && saved.Replicas > wanted.Maximum)
 }
 
 // addRemoved sizes the deployment and its sets to the Machines that stay for now, so
@@ -109,9 +109,7 @@ func (p *plan) addWanted(wanted delegate.MachineDeployment, saved *state.Deploym
 func (p *plan) addRemoved(name string, saved *state.Deployment, carried *carry.Deployment, anyClass string) {
 	staying := kube.Filter(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool { return !wasDeleting(m) })
 	for _, set := range kube.Pointers(saved.MachineSets) {
-		selector := labels.SelectorFromSet(ptr.Deref(set.Spec.Selector, metav1.LabelSelector{}).MatchLabels)
-		own := kube.Filter(staying, func(m *machinev1alpha1.Machine) bool { return selector.Matches(labels.Set(m.Labels)) })
-		set.Spec.Replicas = min(set.Spec.Replicas, int32(len(own)))
+		set.Spec.Replicas = min(set.Spec.Replicas, int32(len(membersOf(set, staying))))
 	}
 	deployment := &machinev1alpha1.MachineDeployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.goal.Worker.Namespace, Name: name, Labels: carried.Labels, Annotations: carried.Annotations},
@@ -153,19 +151,24 @@ func (p *plan) needClass(name string, carried *carry.Deployment, successor strin
 	}
 }
 
-// templateAnnotations recovers what others wrote into the deployment's template,
-// from its latest set. Without them the template would be new, and roll.
+// templateAnnotations recovers what others wrote into the deployment's template.
+// Without them the template would be new, and roll.
 func templateAnnotations(saved *state.Deployment) map[string]string {
+	if carried := carry.Read(saved.MachineSets); carried != nil {
+		return carried.Spec.Template.Annotations
+	}
 	if len(saved.MachineSets) == 0 {
 		return nil
 	}
-	revision := func(set machinev1alpha1.MachineSet) int {
-		n, _ := strconv.Atoi(set.Annotations[machines.RevisionAnnotation])
-		return n
-	}
-	latest := slices.MaxFunc(saved.MachineSets, func(a, b machinev1alpha1.MachineSet) int { return cmp.Compare(revision(a), revision(b)) })
-	return latest.Spec.Template.Annotations
+	return slices.MaxFunc(saved.MachineSets, byRevision).Spec.Template.Annotations
 }
+
+func revision(set machinev1alpha1.MachineSet) int {
+	n, _ := strconv.Atoi(set.Annotations[machines.RevisionAnnotation])
+	return n
+}
+
+func byRevision(a, b machinev1alpha1.MachineSet) int { return cmp.Compare(revision(a), revision(b)) }
 
 // hasSurplus reports whether the sets were about to give a Machine up, or the
 // deployment was about to make them.
@@ -178,6 +181,11 @@ func hasSurplus(saved *state.Deployment) bool {
 	surplus := staying - int(min(inSets, saved.Replicas))
 	// Only a set with a selector can adopt a Machine.
 	return surplus > 0 && slices.ContainsFunc(saved.MachineSets, func(set machinev1alpha1.MachineSet) bool { return set.Spec.Selector != nil })
+}
+
+func membersOf(set *machinev1alpha1.MachineSet, all []*machinev1alpha1.Machine) []*machinev1alpha1.Machine {
+	selector := labels.SelectorFromSet(ptr.Deref(set.Spec.Selector, metav1.LabelSelector{}).MatchLabels)
+	return kube.Filter(all, func(m *machinev1alpha1.Machine) bool { return selector.Matches(labels.Set(m.Labels)) })
 }
 
 func wasDeleting(machine *machinev1alpha1.Machine) bool {

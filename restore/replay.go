@@ -6,6 +6,7 @@ import (
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
@@ -23,7 +24,10 @@ import (
 type replay struct {
 	*restoration
 	snapshot *state.Snapshot
-	plan     *plan
+	wanted   delegate.MachineDeployments
+	// grown names the deployments whose replicas were raised for adopted VMs.
+	grown sets.Set[string]
+	plan  *plan
 	// live is what the seed held once MCM had stopped, with the Machines as they
 	// were read back.
 	live *machines.Objects
@@ -31,8 +35,11 @@ type replay struct {
 
 func (r *replay) run(ctx context.Context) error {
 	return steps.Run(ctx,
+		r.requireList,
 		r.loadSnapshot,
 		r.callHook,
+		r.generate,
+		r.compareWithCloud,
 		r.makePlan,
 		r.markReplaying,
 		r.stopMCM,
@@ -41,6 +48,7 @@ func (r *replay) run(ctx context.Context) error {
 		// Invariant 4 is the order of the rest.
 		r.createMachines,
 		r.resumeDeletions,
+		r.growSets,
 		r.createSets,
 		r.confirm,
 		r.deployClasses,
@@ -66,20 +74,21 @@ func (r *replay) callHook(ctx context.Context) error {
 	}
 }
 
-func (r *replay) makePlan(ctx context.Context) error {
-	wanted, err := rollout.Generate(ctx, r.delegate, r.worker)
-	if err != nil {
+func (r *replay) generate(ctx context.Context) (err error) {
+	r.wanted, err = rollout.Generate(ctx, r.delegate, r.worker)
+	return err
+}
+
+func (r *replay) makePlan(context.Context) (err error) {
+	if r.plan, err = newPlan(r.worker, r.snapshot, r.wanted, r.grown, shoot.WantsHibernation(r.cluster)); err != nil {
 		return err
 	}
-	if r.plan, err = newPlan(r.worker, r.snapshot, wanted, shoot.WantsHibernation(r.cluster)); err != nil {
-		return err
-	}
-	r.result.LeftOut = r.plan.leftOut
+	r.result.LeftOut = append(r.result.LeftOut, r.plan.leftOut...)
 	return nil
 }
 
 func (r *replay) markReplaying(ctx context.Context) error {
-	logr.FromContextOrDiscard(ctx).Info("Replaying the machine state", "machines", len(r.plan.machines), "leftOut", len(r.plan.leftOut))
+	logr.FromContextOrDiscard(ctx).Info("Replaying the machine state", "machines", len(r.plan.machines), "leftOut", len(r.result.LeftOut))
 	return r.view.MarkReplaying(ctx, r.client)
 }
 

@@ -24,17 +24,24 @@ import (
 // removes it.
 const AbandonAnnotation = workers.AbandonAnnotation
 
+// AbandonVMsAnnotation on a Worker lists the VMs that Restore may leave without a
+// Machine because they fit no deployment: provider IDs or Machine names, separated by
+// commas, or "*". MCM then deletes them, without a drain. A VM that fits is adopted
+// all the same. The annotation serves one replay, which removes it.
+const AbandonVMsAnnotation = workers.AbandonVMsAnnotation
+
 // Refusals, each made before MCM starts. Test for them with [errors.Is].
 var (
 	// ErrMissingState means that the Worker has no state, and that nothing shows
-	// that it had no machines.
+	// that it had no machines. A [delegate.VMLister] does.
 	ErrMissingState = errors.New("machine state is missing")
 	// ErrConflict means that an object in the seed has a saved object's name,
 	// and cannot be taken for it.
 	ErrConflict = errors.New("machine objects are in the way")
 	// ErrUnwanted means that machines were saved for a deployment that the
 	// delegate no longer generates, and that cannot be restored to be drained. See
-	// [AbandonAnnotation].
+	// [AbandonAnnotation]. It also means that a listed VM fits no deployment. See
+	// [AbandonVMsAnnotation].
 	ErrUnwanted = errors.New("saved machines have no deployment")
 )
 
@@ -48,8 +55,18 @@ type Result struct {
 	Created, Existing []state.Object
 	// Deleting names the Machines whose deletion MCM will finish.
 	Deleting []string
-	// LeftOut lists the saved Machines that were not restored.
+	// LeftOut lists the saved Machines that were not restored, and the VMs that were given up.
 	LeftOut []state.Omission
+
+	// The rest needs a [delegate.VMLister].
+
+	// Adopted names the Machines that were made for VMs that the snapshot lacks.
+	Adopted []string
+	// Unverified names those of them whose VM may be out of date. They are kept.
+	Unverified []string
+	// Gone names the saved Machines whose VM is not listed. MCM replaces those that
+	// their deployment still needs, and deletes the others.
+	Gone []string
 }
 
 // Option configures [Run].
@@ -85,6 +102,7 @@ type restoration struct {
 }
 
 // Run replays the Worker's state, and starts MCM unless the Shoot is hibernated.
+// If the delegate is a [delegate.VMLister], its list corrects the state first.
 // It does not wait for the machines: a Reconcile does that. c must be uncached.
 // Run updates the given Worker's metadata and status as it writes them.
 func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster, d delegate.WorkerDelegate, opts ...Option) (*Result, error) {
@@ -104,7 +122,7 @@ func (r *restoration) run(ctx context.Context) error {
 		return err
 	}
 	// Invariant 5: MCM may have replaced machines since, which must stay gone.
-	r.result.Resumed = verdict == lifecycle.Skip
+	r.result.Resumed = verdict == lifecycle.Skip && !r.hasLostItsObjects()
 	if !r.result.Resumed {
 		replay := &replay{restoration: r}
 		if err := replay.run(ctx); err != nil {
@@ -130,6 +148,13 @@ func (r *restoration) observe(ctx context.Context) (_ lifecycle.Verdict, err err
 		return "", err
 	}
 	return r.view.Permit(lifecycle.Restore)
+}
+
+// hasLostItsObjects reports whether a running Worker has an empty namespace. Its state
+// names no machines then, but the cloud may have some.
+func (r *restoration) hasLostItsObjects() bool {
+	_, lists := r.delegate.(delegate.VMLister)
+	return lists && !r.view.Objects && !r.view.Deleting && len(r.worker.Spec.Pools) > 0
 }
 
 func (r *restoration) confirm(ctx context.Context) error {

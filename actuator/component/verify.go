@@ -74,6 +74,9 @@ func compare(snapshot *state.Snapshot, live *machines.Objects, published []exten
 		for _, machine := range kube.Pointers(saved.Machines) {
 			twin := present[machine.Name]
 			switch {
+			case twin != nil && twin.Spec.ProviderID != machine.Spec.ProviderID && twin.Labels[machines.RecoveredLabel] == machines.Replaced:
+				c.retired = append(c.retired, machine.Name) // The cloud had lost its VM.
+				staying++
 			case twin != nil && machine.Spec.ProviderID != "" && twin.Spec.ProviderID != machine.Spec.ProviderID:
 				lost = append(lost, machine.Name)
 			case twin != nil && twin.DeletionTimestamp == nil:

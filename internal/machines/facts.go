@@ -23,6 +23,18 @@ const (
 	SecretFinalizer = "machine.sapcloud.io/machine-controller"
 )
 
+// RecoveredLabel is on a Machine that a restore has taken from the cloud's list, not
+// from the snapshot. Its values follow.
+const (
+	RecoveredLabel = "workerkit.github.io/recovered"
+	// Adopted: the Machine's name points to a known set.
+	Adopted = "adopted"
+	// Unverified: it is in the current set, and its VM may be out of date.
+	Unverified = "unverified"
+	// Replaced: its saved VM was gone.
+	Replaced = "replaced"
+)
+
 // IsFinalizer reports whether a finalizer is one of MCM's.
 func IsFinalizer(name string) bool {
 	return name == Finalizer || name == SecretFinalizer

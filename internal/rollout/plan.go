@@ -37,6 +37,8 @@ type Saved struct {
 	Replicas                                 int32
 	Paused                                   bool
 	Labels, Annotations, TemplateAnnotations map[string]string
+	// Grown says that Replicas counts VMs that the snapshot lacks.
+	Grown bool
 }
 
 // Change takes one deployment to its goal.
@@ -89,6 +91,8 @@ func (g Goal) replicas(wanted delegate.MachineDeployment, current *machinev1alph
 		return 0, "the Shoot hibernates"
 	case current == nil && restored:
 		return saved.Replicas, "the saved count"
+	case saved.Grown:
+		return max(current.Spec.Replicas, saved.Replicas), "the cloud has that many VMs"
 	case !autoscaled:
 		return wanted.Minimum, "the pool has a fixed size"
 	case current == nil:
@@ -127,7 +131,7 @@ func (g Goal) render(wanted delegate.MachineDeployment, current *machinev1alpha1
 		}
 	}
 	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{machines.NameLabel: wanted.Name}}
-	d.Spec.Template = g.template(wanted, d.Spec.Template.Annotations)
+	d.Spec.Template = g.Template(wanted, d.Spec.Template.Annotations)
 	d.Spec.Strategy = wanted.Strategy
 	d.Spec.MinReadySeconds = minReadySeconds
 	d.Spec.RevisionHistoryLimit = new(int32)
@@ -137,7 +141,8 @@ func (g Goal) render(wanted delegate.MachineDeployment, current *machinev1alpha1
 	return d.DeepCopy()
 }
 
-func (g Goal) template(wanted delegate.MachineDeployment, annotations map[string]string) machinev1alpha1.MachineTemplateSpec {
+// Template returns that of a wanted deployment, with the annotations that others have written.
+func (g Goal) Template(wanted delegate.MachineDeployment, annotations map[string]string) machinev1alpha1.MachineTemplateSpec {
 	var template machinev1alpha1.MachineTemplateSpec
 	template.Annotations = annotations
 	template.Labels = map[string]string{machines.NameLabel: wanted.Name}

@@ -1,0 +1,106 @@
+package restore
+
+import (
+	"slices"
+
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/workerkit/workerkit/internal/carry"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/state"
+)
+
+// census sorts the Machines of a set that are not being deleted.
+type census struct {
+	set         *machinev1alpha1.MachineSet
+	alive, gone []*machinev1alpha1.Machine
+}
+
+// fit sizes a deployment and its sets so that MCM gives up no Machine that has a VM, and
+// reports whether they had to grow. joined names the sets that have adopted a VM.
+func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted bool) (grown bool) {
+	staying := kube.Filter(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool { return !wasDeleting(m) })
+	gone := kube.Filter(staying, a.isGone)
+	a.gone = append(a.gone, kube.Names(gone)...)
+	if len(gone) == 0 && len(joined) == 0 {
+		return false
+	}
+	all := a.takeCensus(saved, staying)
+	grown = slices.ContainsFunc(all, func(c census) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
+	if grown {
+		grow(saved, all)
+	}
+	// A Machine without a VM stays only where its set has room. Otherwise MCM, which
+	// cannot tell at first, might give up a healthy one in its place.
+	replaced := sets.New[string]()
+	for _, c := range all {
+		if room := int(c.set.Spec.Replicas) - len(c.alive); room > 0 && wanted {
+			replaced.Insert(kube.Names(c.gone[:min(room, len(c.gone))])...)
+		}
+	}
+	for _, machine := range gone {
+		if replaced.Has(machine.Name) {
+			forgetVM(machine)
+		} else {
+			metav1.SetMetaDataAnnotation(&machine.ObjectMeta, state.DeletingAnnotation, "true")
+		}
+	}
+	if !wanted && !carry.Read(saved.MachineSets).Drainable(a.goal.Worker, saved.MachineSets, saved.Machines) {
+		// MCM would have no class to delete them through, and they have no VM to lose.
+		saved.Machines = slices.DeleteFunc(saved.Machines, func(m machinev1alpha1.Machine) bool { return a.isGone(&m) })
+	}
+	return grown
+}
+
+func (a *adoption) isGone(machine *machinev1alpha1.Machine) bool {
+	return a.found.gone.Has(machine.Name)
+}
+
+// takeCensus returns the newest set first.
+func (a *adoption) takeCensus(saved *state.Deployment, staying []*machinev1alpha1.Machine) []census {
+	var all []census
+	for _, set := range kube.Pointers(saved.MachineSets) {
+		members := membersOf(set, staying)
+		alive := kube.Filter(members, func(m *machinev1alpha1.Machine) bool { return !a.isGone(m) })
+		all = append(all, census{set: set, alive: alive, gone: kube.Filter(members, a.isGone)})
+	}
+	slices.SortStableFunc(all, func(x, y census) int { return byRevision(*y.set, *x.set) })
+	return all
+}
+
+// grow gives each set the replicas for its VMs. The snapshot is out of date, so a set keeps
+// more than that only as far as the deployment's saved replicas reach.
+func grow(saved *state.Deployment, all []census) {
+	var alive, victims int32
+	for _, c := range all {
+		alive += int32(len(c.alive))
+		// The autoscaler has drained these, and has lowered the replicas for them.
+		victims += int32(len(kube.Filter(c.alive, func(m *machinev1alpha1.Machine) bool { return m.Annotations[machines.PriorityAnnotation] == "1" })))
+	}
+	spare := max(saved.Replicas-alive, 0)
+	saved.Replicas = max(saved.Replicas, alive-victims)
+	for _, c := range all {
+		share := min(spare, max(c.set.Spec.Replicas-int32(len(c.alive)), 0))
+		spare -= share
+		resize(c.set, int32(len(c.alive))+share)
+	}
+}
+
+// resize also removes MCM's notes of the deployment's earlier size. With them it would
+// scale the sets in proportion, or not at all if they are updated in place.
+func resize(set *machinev1alpha1.MachineSet, replicas int32) {
+	set.Spec.Replicas = replicas
+	delete(set.Annotations, "deployment.kubernetes.io/desired-replicas")
+	delete(set.Annotations, "deployment.kubernetes.io/max-replicas")
+}
+
+// forgetVM has MCM look for a VM of the Machine's name, and create one if there is none.
+// So a VM that the list has merely missed is kept.
+func forgetVM(machine *machinev1alpha1.Machine) {
+	machine.Spec.ProviderID = ""
+	delete(machine.Labels, machinev1alpha1.NodeLabelKey)
+	metav1.SetMetaDataLabel(&machine.ObjectMeta, machines.RecoveredLabel, machines.Replaced)
+}
