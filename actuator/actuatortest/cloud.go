@@ -2,6 +2,7 @@ package actuatortest
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -83,6 +84,15 @@ func (c *Cloud) VMs() []VM {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.SortedFunc(maps.Values(c.vms), func(a, b VM) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// ListVMs is [Cloud.VMs] in the form of a [delegate.VMLister].
+func (c *Cloud) ListVMs(context.Context) (map[string]string, error) {
+	listed := map[string]string{}
+	for _, vm := range c.VMs() {
+		listed[vm.ID] = vm.Machine
+	}
+	return listed, nil
 }
 
 // Ledger returns the account's history so far.

@@ -141,6 +141,10 @@ func (f family) newSet() *machinev1alpha1.MachineSet {
 	for _, set := range f.old {
 		revision = max(revision, revisionOf(set))
 	}
+	// MCM hashes again if the name is taken.
+	for kube.ByName(f.old)[f.Name+"-"+hash] != nil {
+		hash = fmt.Sprintf("%x", sha256.Sum256([]byte(hash)))[:5]
+	}
 	template := *f.Spec.Template.DeepCopy()
 	template.Labels = labels.Merge(template.Labels, labels.Set{machinev1alpha1.DefaultMachineDeploymentUniqueLabelKey: hash})
 	set := &machinev1alpha1.MachineSet{

@@ -7,13 +7,14 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// Option configures [New] and [Move].
+// Option configures [New], [Move] and [Recover].
 type Option func(*settings)
 
 type settings struct {
 	timeout, tolerance time.Duration
 	owner              state.Owner
 	progress           func(string)
+	fenced, trusted    bool
 }
 
 func newSettings(opts []Option) settings {
@@ -41,12 +42,25 @@ func WithOwner(owner state.Owner) Option {
 	return func(s *settings) { s.owner = owner }
 }
 
-// WithProgress has report called with one line for each step of a move, and for
-// each change in what the extension says that it is waiting for.
+// WithProgress has report called with one line for each step of a move or a
+// recovery, and for each change in what the extension says that it is waiting for.
 func WithProgress(report func(line string)) Option {
 	return func(s *settings) {
 		if report != nil {
 			s.progress = report
 		}
 	}
+}
+
+// WithFencedSource confirms to [Recover] that the dead seed's MCM cannot reach the cloud
+// any more, because its credentials are revoked. If it woke with them, it would delete
+// every VM that the new seed has created.
+func WithFencedSource() Option {
+	return func(s *settings) { s.fenced = true }
+}
+
+// WithCompleteBackup lets [Recover] go on if the provider has no [delegate.VMLister]. MCM
+// then deletes each VM that the backup lacks, without a drain.
+func WithCompleteBackup() Option {
+	return func(s *settings) { s.trusted = true }
 }

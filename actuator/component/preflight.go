@@ -1,22 +1,18 @@
 package component
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
-	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/prose"
@@ -81,7 +77,7 @@ func (m *move) check(ctx context.Context, step lifecycle.Step) error {
 		return m.destination.checkCluster()
 	default:
 		return errors.Join(m.source.checkCluster(), m.destination.checkCluster(),
-			m.checkSameShoot(), m.checkSettled(ctx), m.checkSnapshot(ctx), m.checkSupplies(ctx), m.checkVacant(ctx))
+			m.checkSameShoot(), m.checkSettled(ctx), m.checkSnapshot(ctx), m.checkSupplies(ctx), m.destination.checkVacant(ctx))
 	}
 }
 
@@ -179,38 +175,9 @@ func (m *move) checkSnapshot(ctx context.Context) error {
 	return nil
 }
 
-// checkSupplies looks for what the destination's Restore will read.
 func (m *move) checkSupplies(ctx context.Context) error {
-	c, worker := m.destination.client, m.destination.object()
+	worker := m.destination.object()
 	worker.Spec = m.destinationSpec()
-	var causes []error
-	if secret, err := machines.ReadSecret(ctx, c, machines.Credentials(worker)); secret == nil {
-		causes = append(causes, cmp.Or(err, fmt.Errorf("the destination lacks the credentials: create Secret %s", machines.Credentials(worker))))
-	}
-	for _, pool := range worker.Spec.Pools {
-		if _, err := helper.UserData(ctx, c, worker.Namespace, pool); err != nil {
-			causes = append(causes, fmt.Errorf("the destination lacks user data, so copy it there: %w", err))
-		}
-	}
-	here, errHere := mcm.StateOf(ctx, m.source.client, m.source.values.Namespace)
-	there, errThere := mcm.StateOf(ctx, c, worker.Namespace)
-	if errThere == nil && there == mcm.Absent && here != mcm.Absent {
-		causes = append(causes, fmt.Errorf("the destination has no Deployment %s/%s: create it, with 0 replicas", worker.Namespace, mcm.Name))
-	}
-	if err := c.List(ctx, &machinev1alpha1.MachineList{}, client.InNamespace(worker.Namespace), client.Limit(1)); err != nil {
-		causes = append(causes, fmt.Errorf("the destination must serve the machine API: %w", err))
-	}
-	return errors.Join(append(causes, errHere, errThere)...)
-}
-
-// checkVacant refuses a namespace whose machine objects no Worker will release.
-func (m *move) checkVacant(ctx context.Context) error {
-	if m.destination.end.Exists || !m.destination.end.Objects {
-		return nil
-	}
-	live, err := machines.Read(ctx, m.destination.client, m.destination.values.Namespace, machines.Tree|machines.Classes)
-	if err != nil || live.Summary() == "" {
-		return err
-	}
-	return fmt.Errorf("%w in the destination: %s; choose an empty namespace, or if they are leftovers, stop its MCM, remove their finalizers and delete them", restore.ErrConflict, live.Summary())
+	controller, err := mcm.StateOf(ctx, m.source.client, m.source.values.Namespace)
+	return errors.Join(err, m.destination.checkSupplies(ctx, worker, controller != mcm.Absent))
 }

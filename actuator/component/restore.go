@@ -62,10 +62,7 @@ func (w *Worker) putState(ctx context.Context, saved []byte, resources []gardenc
 			return fmt.Errorf("%w from the ShootState, and the sealed snapshot of %s may be the only one: pass a nil ShootState to restore it, or remove it",
 				restore.ErrMissingState, kube.Describe(live))
 		}
-		live.Status.State, live.Status.Resources = nil, resources
-		if len(saved) > 0 {
-			live.Status.State = &runtime.RawExtension{Raw: bytes.Clone(saved)}
-		}
+		live.Status.State, live.Status.Resources = rawState(saved), resources
 		return state.CheckSize(live, saved)
 	})
 }
@@ -123,4 +120,12 @@ func (w *Worker) readResources(ctx context.Context, references []gardencorev1bet
 		all = append(all, gardencorev1beta1.ResourceData{CrossVersionObjectReference: ref, Data: runtime.RawExtension{Raw: data}})
 	}
 	return all, nil
+}
+
+// rawState returns nil for no state.
+func rawState(saved []byte) *runtime.RawExtension {
+	if len(saved) == 0 {
+		return nil
+	}
+	return &runtime.RawExtension{Raw: bytes.Clone(saved)}
 }

@@ -70,6 +70,22 @@ func AddToManager(mgr manager.Manager, opts ...controller.Option) error {
 
 // NewFactory returns the factory of the provider's delegates.
 func NewFactory(c client.Client) delegate.Factory {
+	return newFactory(c)
+}
+
+// Cloud is the call to the cloud's API that lists the VMs in a network. It maps the
+// provider ID of each to its name.
+type Cloud func(ctx context.Context, network string) (map[string]string, error)
+
+// NewListingFactory is [NewFactory] with access to the cloud. Its Shoots survive the
+// loss of their seed.
+func NewListingFactory(c client.Client, cloud Cloud) delegate.Factory {
+	return newFactory(c, pools.WithVMLister(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (map[string]string, error) {
+		return cloud(ctx, findNetwork(worker, cluster).Network)
+	}))
+}
+
+func newFactory(c client.Client, opts ...pools.Option) delegate.Factory {
 	// Restore runs this hook too, because providerStatus does not survive a move.
 	record := func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 		return helper.MergeProviderStatus(ctx, c, worker, findNetwork(worker, cluster))
@@ -78,11 +94,11 @@ func NewFactory(c client.Client) delegate.Factory {
 	preview := func(_ context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 		return helper.PreviewProviderStatus(worker, findNetwork(worker, cluster))
 	}
-	return pools.NewFactory(c, spec,
+	return pools.NewFactory(c, spec, append(opts,
 		pools.WithStrictConfig("sim.example/v1", "WorkerConfig"),
 		pools.WithHooks(pools.Hooks{PreReconcile: record}),
 		pools.WithPreview(preview),
-	)
+	)...)
 }
 
 // findNetwork names the Shoot's network. A real provider would ask its cloud.

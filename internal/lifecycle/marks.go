@@ -151,8 +151,10 @@ func (v *View) write(ctx context.Context, c client.Client, op Operation, next ma
 			return fmt.Errorf("%w: %s got another snapshot while it was being served; the next attempt uses that", ErrOvertaken, kube.Describe(live))
 		}
 		if replay == replayDone && !v.Active() {
-			// Left in place, it would give up VMs in every later move.
-			delete(live.Annotations, workers.AbandonAnnotation)
+			// Left in place, they would give up VMs in every later move.
+			for _, key := range workers.ReplayAnnotations {
+				delete(live.Annotations, key)
+			}
 		}
 		next.Worker, next.Since = live.UID, cmp.Or(next.Since, live.ResourceVersion)
 		setJSON(live, StageAnnotation, next)
@@ -214,7 +216,7 @@ func WithoutMarks(annotations map[string]string) map[string]string {
 	kept := maps.Clone(annotations)
 	for _, key := range []string{
 		v1beta1constants.GardenerOperation, v1beta1constants.GardenerTimestamp, v1beta1constants.ConfirmationDeletion,
-		corev1.LastAppliedConfigAnnotation, StageAnnotation, ReplayAnnotation, MoveAnnotation,
+		corev1.LastAppliedConfigAnnotation, StageAnnotation, ReplayAnnotation, MoveAnnotation, RecoveryAnnotation,
 	} {
 		delete(kept, key)
 	}
