@@ -41,7 +41,7 @@ func (w *world) start() {
 	if !w.oneIn(6) {
 		w.runUntil(10, func() bool { return !home.unsaved && !home.saver.alive() })
 	}
-	w.history.backups = []backup{{home.worker(), home.cluster()}}
+	w.history.backups = []backup{{worker: home.worker(), cluster: home.cluster()}}
 	if why := w.judge.unsettled(); why != "" {
 		w.fail("no start: %s", why)
 	}
