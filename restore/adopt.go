@@ -56,7 +56,7 @@ func (a *adoption) run() {
 		if len(joined) > 0 {
 			a.snapshot.MachineDeployments[name] = saved
 		}
-		if a.fit(saved, joined, wanted[name] != nil) {
+		if a.fit(saved, joined, wanted[name]) {
 			a.grown.Insert(name)
 		}
 	}
@@ -136,8 +136,9 @@ func (a *adoption) findSet(saved *state.Deployment, deployment string, matches f
 	for _, set := range a.live.Sets {
 		if set.Labels[machines.NameLabel] == deployment && set.DeletionTimestamp == nil && matches(set) {
 			set = set.DeepCopy()
-			set.ObjectMeta = metav1.ObjectMeta{Name: set.Name, Labels: set.Labels, Annotations: set.Annotations}
-			return addSet(saved, machinev1alpha1.MachineSet{ObjectMeta: set.ObjectMeta, Spec: set.Spec})
+			set.Spec.Replicas = 0 // The saved deployment has no room for it yet.
+			meta := metav1.ObjectMeta{Name: set.Name, Labels: set.Labels, Annotations: set.Annotations}
+			return addSet(saved, machinev1alpha1.MachineSet{ObjectMeta: meta, Spec: set.Spec})
 		}
 	}
 	return nil
@@ -158,7 +159,9 @@ func (a *adoption) currentSet(saved *state.Deployment, wanted *delegate.MachineD
 		return a.findSet(saved, members[0].origin.Deployment, func(set *machinev1alpha1.MachineSet) bool { return set.Name == latest.Name })
 	}
 	template := a.goal.Template(*wanted, templateAnnotations(saved))
-	if set := a.findSet(saved, wanted.Name, func(set *machinev1alpha1.MachineSet) bool { return rollout.RollCause(set.Spec.Template, template) == "" }); set != nil {
+	if set := a.findSet(saved, wanted.Name, func(set *machinev1alpha1.MachineSet) bool {
+		return rollout.RollCause(set.Spec.Template, template) == ""
+	}); set != nil {
 		return set
 	}
 	template = *template.DeepCopy()

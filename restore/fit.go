@@ -5,8 +5,10 @@ import (
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -21,7 +23,7 @@ type census struct {
 
 // fit sizes a deployment and its sets so that MCM gives up no Machine that has a VM, and
 // reports whether they had to grow. joined names the sets that have adopted a VM.
-func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted bool) (grown bool) {
+func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted *delegate.MachineDeployment) (grown bool) {
 	staying := kube.Filter(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool { return !wasDeleting(m) })
 	gone := kube.Filter(staying, a.isGone)
 	a.gone = append(a.gone, kube.Names(gone)...)
@@ -31,13 +33,13 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	all := a.takeCensus(saved, staying)
 	grown = slices.ContainsFunc(all, func(c census) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
 	if grown {
-		grow(saved, all)
+		grow(saved, all, wanted)
 	}
 	// A Machine without a VM stays only where its set has room. Otherwise MCM, which
 	// cannot tell at first, might give up a healthy one in its place.
 	replaced := sets.New[string]()
 	for _, c := range all {
-		if room := int(c.set.Spec.Replicas) - len(c.alive); room > 0 && wanted {
+		if room := int(c.set.Spec.Replicas) - len(c.alive); room > 0 && wanted != nil {
 			replaced.Insert(kube.Names(c.gone[:min(room, len(c.gone))])...)
 		}
 	}
@@ -48,7 +50,7 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 			metav1.SetMetaDataAnnotation(&machine.ObjectMeta, state.DeletingAnnotation, "true")
 		}
 	}
-	if !wanted && !carry.Read(saved.MachineSets).Drainable(a.goal.Worker, saved.MachineSets, saved.Machines) {
+	if wanted == nil && !carry.Read(saved.MachineSets).Drainable(a.goal.Worker, saved.MachineSets, saved.Machines) {
 		// MCM would have no class to delete them through, and they have no VM to lose.
 		saved.Machines = slices.DeleteFunc(saved.Machines, func(m machinev1alpha1.Machine) bool { return a.isGone(&m) })
 	}
@@ -73,7 +75,7 @@ func (a *adoption) takeCensus(saved *state.Deployment, staying []*machinev1alpha
 
 // grow gives each set the replicas for its VMs. The snapshot is out of date, so a set keeps
 // more than that only as far as the deployment's saved replicas reach.
-func grow(saved *state.Deployment, all []census) {
+func grow(saved *state.Deployment, all []census, wanted *delegate.MachineDeployment) {
 	var alive, victims int32
 	for _, c := range all {
 		alive += int32(len(c.alive))
@@ -81,7 +83,13 @@ func grow(saved *state.Deployment, all []census) {
 		victims += int32(len(kube.Filter(c.alive, func(m *machinev1alpha1.Machine) bool { return m.Annotations[machines.PriorityAnnotation] == "1" })))
 	}
 	spare := max(saved.Replicas-alive, 0)
-	saved.Replicas = max(saved.Replicas, alive-victims)
+	needed := alive - victims
+	if rolling := len(kube.Filter(all, func(c census) bool { return len(c.alive) > 0 })) > 1; rolling && wanted != nil && needed > wanted.Maximum {
+		// The VMs over the maximum are the roll's surge, which replicas do not count.
+		surge, _ := intstr.GetScaledValueFromIntOrPercent(machines.Pace(wanted.Strategy).MaxSurge, int(wanted.Maximum), true)
+		needed = max(wanted.Maximum, needed-int32(surge))
+	}
+	saved.Replicas = max(saved.Replicas, needed)
 	for _, c := range all {
 		share := min(spare, max(c.set.Spec.Replicas-int32(len(c.alive)), 0))
 		spare -= share
