@@ -4,7 +4,7 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test fuzz chaos bench lint guards mcm062 kcm faulty-moves version-check install-check generate api
+.PHONY: help unit test fuzz chaos bench lint guards mcm062 kcm faulty-moves recoveries version-check install-check generate api
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -53,6 +53,9 @@ kcm: ## Run moves with kube-controller-manager's garbage collector and namespace
 
 faulty-moves: ## Print the table of faulty moves, for both owners and for Gardener's actuator
 	$(MAKE) -C test faulty-moves
+
+recoveries: ## Recover 27 VMs from a dead seed with the real MCM, for both owners
+	$(MAKE) -C test recoveries
 
 version-check: ## Fail if requiring workerkit changes a version in a module on the oldest supported Gardener
 	hack/check-versions

@@ -1,4 +1,4 @@
-.PHONY: bench mcm062 faulty-moves
+.PHONY: bench mcm062 faulty-moves recoveries
 
 # Only MCM's process is built with the old versions. The tests stay as they are.
 mcm062: ## Run the lifecycle scenarios against MCM 0.62
@@ -22,3 +22,7 @@ bench: ## Compare with Gardener's implementation on a real API server
 faulty-moves: ## Print the table of faulty moves, for both owners and for Gardener's actuator
 	assets="$$(../hack/envtest-assets)" && \
 		KUBEBUILDER_ASSETS="$$assets" go test -v -count 1 -timeout 45m -parallel 8 -run '^TestFaultyMoves$$' ./e2e -whole-table
+
+recoveries: ## Recover 27 VMs from a dead seed, for both owners
+	assets="$$(../hack/envtest-assets)" && \
+		KUBEBUILDER_ASSETS="$$assets" go test -v -count 1 -timeout 45m -parallel 8 -run '^TestRecoveries$$' ./e2e -whole-table

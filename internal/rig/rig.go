@@ -96,6 +96,17 @@ func (r *Rig) DestinationIn(namespace string, saved []byte) *Rig {
 	return next
 }
 
+// ListVMs gives the example provider a lister of the rig's cloud.
+func (r *Rig) ListVMs() *Rig {
+	return r.ListVMsWith(r.Cloud.ListVMs)
+}
+
+// ListVMsWith gives the example provider a lister.
+func (r *Rig) ListVMsWith(list func(context.Context) (map[string]string, error)) *Rig {
+	r.Factory = provider.NewListingFactory(r.SDK(), func(ctx context.Context, _ string) (map[string]string, error) { return list(ctx) })
+	return r
+}
+
 // Moved migrates the Worker, and returns a destination that is ready to restore it.
 func (r *Rig) Moved() *Rig {
 	r.T.Helper()

@@ -39,3 +39,7 @@ func TestTheSeedActsLikeAnAPIServer(t *testing.T) {
 func TestSpecialMovesAgainstTheSimulator(t *testing.T) {
 	scenario.RunSpecialMoves(t, scenario.NewSimulated(t), scenario.ModelGardenlet{})
 }
+
+func TestRecoveriesAgainstTheSimulator(t *testing.T) {
+	scenario.RunRecoveries(t, scenario.NewSimulated(t), scenario.ModelGardenlet{}, scenario.FullSize)
+}

@@ -12,7 +12,7 @@ func TestScenarios(t *testing.T) {
 	scenario.Run(t, realWorld)
 }
 
-var wholeTable = flag.Bool("whole-table", false, "run TestFaultyMoves at full size, and with Gardener's actuator too")
+var wholeTable = flag.Bool("whole-table", false, "run TestFaultyMoves and TestRecoveries at full size, and the former with Gardener's actuator too")
 
 func TestFaultyMoves(t *testing.T) {
 	t.Parallel()
@@ -23,6 +23,15 @@ func TestFaultyMoves(t *testing.T) {
 	}
 	theirs := scenario.Setup{Name: "Gardener's actuator", Gardenlet: realGardenlet{}, Other: gardenerReconciler}
 	scenario.RunFaults(t, realWorld, scenario.FullSize, append([]scenario.Setup{theirs}, ours...)...)
+}
+
+func TestRecoveries(t *testing.T) {
+	t.Parallel()
+	size := int32(9)
+	if *wholeTable {
+		size = scenario.FullSize
+	}
+	scenario.RunRecoveries(t, realWorld, realGardenlet{}, size)
 }
 
 func TestMovesInFlight(t *testing.T) {

@@ -1,6 +1,8 @@
 package machines
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"testing"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -51,6 +54,7 @@ func BenchmarkMove(b *testing.B) {
 	}
 	r.compare(step("restore", large), "bare creates", millis, 1.15)
 	r.compare(step("restore", large), "Gardener's restore", millis, noTarget)
+	r.compare(step("comparison with the cloud", large), step("restore", large), millis, 0.05)
 	for _, retry := range []string{"retry without marker", "retry with marker"} {
 		r.compare(step(retry, large), "Gardener's retry", creates, 0)
 		r.compare(step(retry, large), "Gardener's retry", millis, 0.2)
@@ -85,6 +89,7 @@ func moveOurs(r *report, c client.Client, of size) {
 	restore := func() error {
 		return actuator.New(s.client, provider.NewFactory(s.client)).RestoreWithoutReconcile(ctx, logr.Discard(), s.worker, s.cluster)
 	}
+	s.measureComparison(r, step("comparison with the cloud", of))
 	s.measure(r, step("restore", of), restore)
 	s.requireMachines(of.machines)
 	require.NoError(r.b, workers.Update(ctx, c, s.worker, func(live *extensionsv1alpha1.Worker) error {
@@ -111,6 +116,30 @@ func moveOurs(r *report, c client.Client, of size) {
 		return err
 	})
 	s.requireMachines(0)
+}
+
+// measureComparison samples all that a lister adds to a restore, but for the cloud's own
+// answer: the time from the provider's list to the next call. A whole restore with a lister
+// would vary by more than that. The sample also has the plan, which every restore makes.
+func (s *site) measureComparison(r *report, name string) {
+	var listed time.Time
+	errDone := errors.New("the comparison is done")
+	c := intercept.Client(s.client, func(_ context.Context, _ intercept.Call, do func() error) error {
+		if listed.IsZero() {
+			return do()
+		}
+		r.addTime(name, time.Since(listed))
+		return errDone
+	})
+	factory := provider.NewListingFactory(c, func(context.Context, string) (map[string]string, error) {
+		listed = time.Now()
+		vms := map[string]string{}
+		for _, machine := range s.fleet.Machines() {
+			vms[machine.Spec.ProviderID] = machine.Name
+		}
+		return vms, nil
+	})
+	require.ErrorIs(s.b, actuator.New(c, factory).RestoreWithoutReconcile(s.b.Context(), logr.Discard(), s.worker.DeepCopy(), s.cluster), errDone)
 }
 
 // moveBare touches Machines only, and has them in hand: it lists nothing.
