@@ -1,13 +1,15 @@
 // Demo creates a Worker's machines on one seed, rolls them to a new image, moves
-// them to another seed, shows that the VMs are the same, and deletes them. Seeds
-// and cloud are simulated in memory; controller and actuator are the real ones.
+// them to another seed, and shows that the VMs are the same. Then that seed dies.
+// The demo recovers the Worker in a third, from a backup that lacks the newest VMs,
+// and deletes it. Seeds and cloud are simulated in memory; controller and actuator
+// are the real ones.
 //
 // Usage:
 //
 //	go run ./examples/demo [--worker FILE] [--json]
 //
-// It exits with 1 if a step fails or the move changes a VM, and with 2 if the
-// command line is wrong.
+// It exits with 1 if a step fails or if the move or the recovery changes a VM, and
+// with 2 if the command line is wrong.
 package main
 
 import (

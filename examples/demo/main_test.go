@@ -33,7 +33,11 @@ func TestDefaultRunTellsEachStep(t *testing.T) {
 		`.*2\. Roll.*5 VMs created, 5 deleted, 5 running`+
 		`.*3\. Move.*0 VMs created, 0 deleted, 5 running`+
 		`.*4\. Compare.*BEFORE.*AFTER`+
-		`.*5\. Delete.*0 VMs created, 5 deleted, 0 running`, stdout)
+		`.*5\. Lose seed B.*2 VMs created, 0 deleted, 7 running`+
+		`.*6\. Recover.*0 VMs created, 0 deleted, 7 running`+
+		`.*7\. Delete.*0 VMs created, 7 deleted, 0 running`, stdout)
+	assert.Equal(t, 5, strings.Count(stdout, "  kept\n"))
+	assert.Equal(t, 2, strings.Count(stdout, "  adopted\n"))
 	assert.Equal(t, 5, strings.Count(stdout, " same\n"))
 }
 
@@ -47,6 +51,7 @@ func TestUsersWorkersRun(t *testing.T) {
 		"dump":               {readDump(t), 3, 4},
 		"minimum 0":          {edited("minimum: 2", "minimum: 0"), 1, 0},
 		"maximum 0":          {edited("minimum: 2", "minimum: 0", "maximum: 4", "maximum: 0"), 1, 0},
+		"no room to grow":    {edited("maximum: 4", "maximum: 2"), 1, 2},
 		"huge maximum":       {edited("maximum: 4", "maximum: 2147483647"), 1, 2},
 		"more zones":         {bareWorker + "    zones: [a, b, c]\n", 3, 2},
 		"in place":           {bareWorker + "    updateStrategy: AutoInPlaceUpdate\n", 1, 2},

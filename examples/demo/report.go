@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"text/tabwriter"
+
+	"github.com/workerkit/workerkit/actuator/component"
 )
 
 // result is what --json prints.
@@ -17,6 +19,12 @@ type result struct {
 	Move        moveResult `json:"move"`
 	// VMsLeft is counted after Delete.
 	VMsLeft int `json:"vmsLeft"`
+
+	recovery recoveryResult
+}
+
+type recoveryResult struct {
+	vmsCreated, vmsDeleted int
 }
 
 type moveResult struct {
@@ -31,7 +39,7 @@ type placement map[string]string
 
 // verdict fails if the run broke one of the promises that it is there to show.
 func (r result) verdict() error {
-	if err := r.Move.verdict(); err != nil {
+	if err := cmp.Or(r.Move.verdict(), r.recovery.verdict()); err != nil {
 		return err
 	}
 	if r.VMsLeft > 0 {
@@ -46,6 +54,13 @@ func (m moveResult) verdict() error {
 	}
 	if !maps.Equal(m.before, m.after) {
 		return fmt.Errorf("the move changed which Machine has which VM (%s before, %d after)", count(len(m.before), "Machine"), len(m.after))
+	}
+	return nil
+}
+
+func (r recoveryResult) verdict() error {
+	if r.vmsCreated > 0 || r.vmsDeleted > 0 {
+		return fmt.Errorf("the recovery created %s and deleted %d", count(r.vmsCreated, "VM"), r.vmsDeleted)
 	}
 	return nil
 }
@@ -68,6 +83,28 @@ func (m moveResult) printTable(out io.Writer) error {
 			verdict = "CHANGED"
 		}
 		fmt.Fprintf(table, "%s%s\t%s\t%s\t%s\n", indent, name, cmp.Or(m.before[name], "-"), cmp.Or(m.after[name], "-"), verdict)
+	}
+	return table.Flush()
+}
+
+// printRecovered shows how each Machine has come to the new seed.
+func printRecovered(out io.Writer, recovered *component.RecoveryResult, after placement) error {
+	if len(after) == 0 {
+		return nil
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, indent+"MACHINE\tAFTER (SEED C)\tVM")
+	for _, name := range slices.Sorted(maps.Keys(after)) {
+		how := "NEW"
+		switch {
+		case slices.Contains(recovered.Kept, name):
+			how = "kept"
+		case slices.Contains(recovered.Unverified, name):
+			how = "adopted, may be out of date"
+		case slices.Contains(recovered.Adopted, name):
+			how = "adopted"
+		}
+		fmt.Fprintf(table, "%s%s\t%s\t%s\n", indent, name, cmp.Or(after[name], "-"), how)
 	}
 	return table.Flush()
 }

@@ -19,11 +19,13 @@ import (
 
 const indent = "   "
 
-// tour leads one Worker through its life, on two seeds that share a cloud.
+// tour leads one Worker through its life, on three seeds that share a cloud.
 type tour struct {
-	worker *extensionsv1alpha1.Worker
-	cloud  *actuatortest.Cloud
-	a, b   *seed
+	worker  *extensionsv1alpha1.Worker
+	cloud   *actuatortest.Cloud
+	a, b, c *seed
+	// backup is the Worker as it was some time before seed B died.
+	backup *extensionsv1alpha1.Worker
 	out    io.Writer
 	result result
 }
@@ -42,9 +44,13 @@ func takeTour(ctx context.Context, s *shoot, out io.Writer) (result, error) {
 	if t.b, err = newSeed(ctx, s, t.cloud); err != nil {
 		return result{}, fmt.Errorf("preparing seed B: %w", err)
 	}
+	if t.c, err = newSeed(ctx, s, t.cloud); err != nil {
+		return result{}, fmt.Errorf("preparing seed C: %w", err)
+	}
 
-	group.Go(func() error { return t.a.extension.Start(ctx) })
-	group.Go(func() error { return t.b.extension.Start(ctx) })
+	t.a.start(ctx, group)
+	t.b.start(ctx, group)
+	t.c.start(ctx, group)
 	group.Go(func() error {
 		if err := t.walk(ctx); err != nil {
 			return err
@@ -65,6 +71,8 @@ func (t *tour) walk(ctx context.Context) error {
 		{"Roll it to a new image", t.roll},
 		{"Move it to seed B", t.move},
 		{"Compare the VMs", t.compare},
+		{"Lose seed B", t.loseSeed},
+		{"Recover it on seed C", t.recover},
 		{"Delete it", t.delete},
 	} {
 		fmt.Fprintf(t.out, "%d. %s\n", i+1, step.title)
@@ -144,7 +152,7 @@ func (t *tour) compare(context.Context) error {
 
 func (t *tour) delete(ctx context.Context) error {
 	start := t.cloud.Ledger()
-	worker := t.b.worker(t.worker.Name)
+	worker := t.c.worker(t.worker.Name)
 	if err := worker.Destroy(ctx); err != nil {
 		return err
 	}
