@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -43,6 +45,8 @@ type Cloud struct {
 	ledger    Ledger
 	faults    []*Fault
 	listeners []func()
+	// driver, if set, chooses the provider IDs and hears of each deletion.
+	driver *driver
 }
 
 // NewCloud returns an empty account.
@@ -58,9 +62,34 @@ func (c *Cloud) CreateVM(machine, class string) (VM, error) {
 		return VM{}, err
 	}
 	vm := VM{ID: fmt.Sprintf("sim:///vm-%05d", len(c.ledger.Created)+1), Machine: machine, Class: class}
+	c.addLocked(vm)
+	return vm, nil
+}
+
+func (c *Cloud) createThroughDriver(ctx context.Context, machine string, class *machinev1alpha1.MachineClass, secret *corev1.Secret) error {
+	id, err := c.driver.createVM(ctx, machine, class, secret)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.addLocked(VM{ID: id, Machine: machine, Class: class.Name})
+	return nil
+}
+
+func (c *Cloud) addLocked(vm VM) {
 	c.vms[vm.ID] = vm
 	c.ledger.Created = append(c.ledger.Created, vm)
-	return vm, nil
+}
+
+// deleteVM is DeleteVM, in the driver's cloud too.
+func (c *Cloud) deleteVM(ctx context.Context, id string) error {
+	if c.driver != nil {
+		if err := c.driver.deleteVM(ctx, id); err != nil {
+			return err
+		}
+	}
+	return c.DeleteVM(id)
 }
 
 // DeleteVM destroys a VM. One that does not exist counts as deleted.

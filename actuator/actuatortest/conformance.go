@@ -62,6 +62,10 @@ const (
 	// that is cut off after each of its writes, whether the extension or a
 	// gardenlet saves the machines.
 	CheckMove Check = "move"
+	// CheckRecovery wants a [delegate.VMLister] to list exactly the Shoot's VMs, and
+	// no VM changed by a recovery from a current snapshot, an old one, or none. It
+	// needs [WithDriver], and is skipped if the delegate is no lister.
+	CheckRecovery Check = "recovery"
 )
 
 var checks = []struct {
@@ -85,6 +89,7 @@ var checks = []struct {
 	{CheckPoolRemoval, oneCase((*suite).checkPoolRemoval)},
 	{CheckDelete, (*suite).deleteCases},
 	{CheckMove, (*suite).moveCases},
+	{CheckRecovery, (*suite).recoveryCases},
 }
 
 // Conformance runs each [Check] on a provider as a subtest, and each case of a
@@ -108,14 +113,16 @@ func Conformance(t *testing.T, newFactory func(client.Client) delegate.Factory, 
 			if reason, skipped := s.skipped[check.name]; skipped {
 				t.Skip(reason)
 			}
+			if err := s.checkPrecondition(t.Context(), check.name); err != nil {
+				report(t, err)
+				return
+			}
 			for _, c := range check.cases(s) {
 				run := func(t *testing.T) {
 					if reason, waived := s.waived[caseID{check.name, c.name}]; waived {
 						t.Skip(reason)
 					}
-					if err := c.judge(t.Context(), check.name); err != nil {
-						t.Error(err)
-					}
+					report(t, s.runCase(t.Context(), check.name, c))
 				}
 				if c.name == "" {
 					run(t)
@@ -125,6 +132,28 @@ func Conformance(t *testing.T, newFactory func(client.Client) delegate.Factory, 
 			}
 		})
 	}
+}
+
+// skipError is the reason why a check or a case does not apply.
+type skipError string
+
+func (e skipError) Error() string { return string(e) }
+
+func report(t *testing.T, err error) {
+	t.Helper()
+	if reason, skipped := errors.AsType[skipError](err); skipped {
+		t.Skip(reason)
+	} else if err != nil {
+		t.Error(err)
+	}
+}
+
+// checkPrecondition returns an error if none of a check's cases can run.
+func (s *suite) checkPrecondition(ctx context.Context, check Check) error {
+	if check != CheckRecovery {
+		return nil
+	}
+	return recovering(func() error { return s.requireLister(ctx) })
 }
 
 // checkCase is the smallest part of a check that can be left out. The only case
@@ -145,8 +174,10 @@ func oneCase(run func(*suite, context.Context) error) func(*suite) []checkCase {
 	}
 }
 
-func (c checkCase) judge(ctx context.Context, check Check) error {
+// runCase leaves no VM in the provider's fake cloud.
+func (s *suite) runCase(ctx context.Context, check Check, c checkCase) error {
 	err := recovering(func() error { return c.run(ctx) })
+	err = errors.Join(err, s.driver.deleteAll(ctx))
 	if err == nil || c.name == "" {
 		return err
 	}
@@ -180,6 +211,7 @@ type suite struct {
 	rolls, noRolls []workerChange
 	validations    []func(GeneratedClass) error
 	cloudChecks    []cloudCheck
+	driver         *driver
 }
 
 func newSuite(newFactory func(client.Client) delegate.Factory, sample *extensionsv1alpha1.Worker, opts []Option) (*suite, error) {
@@ -229,7 +261,7 @@ func (s *suite) validateOptions() error {
 	if slices.ContainsFunc(s.cloudChecks, func(c cloudCheck) bool { return c.reset == nil || c.check == nil }) {
 		return errors.New("WithCloudCheck needs both of its functions")
 	}
-	return nil
+	return s.driver.validate()
 }
 
 var errPanic = errors.New("the delegate panicked")

@@ -4,7 +4,10 @@ import (
 	"context"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
@@ -70,6 +73,23 @@ func WithClassValidation(validate func(GeneratedClass) error) Option {
 // each time it calls reset, which must put the cloud back to its first state.
 func WithCloudCheck(reset func(), check func(context.Context) error) Option {
 	return func(s *suite) { s.cloudChecks = append(s.cloudChecks, cloudCheck{reset, check}) }
+}
+
+// WithDriver plays the provider's MCM driver in the fake cloud that its
+// [delegate.VMLister] reads. A delegate that is a lister needs it.
+//
+// create starts a VM for the Machine of that name, and returns the provider ID that the
+// driver would. secret has the data of the class secret and of the credentials. remove
+// deletes a VM. The suite calls them in every check, one call at a time, and removes all
+// its VMs after each case. Neither may call a seed's client.
+//
+// [CheckRecovery] also creates VMs of other Shoots. Their name, class and secret have
+// another technical ID, namespace and Shoot UID, so take those from the arguments.
+func WithDriver(
+	create func(ctx context.Context, machine string, class *machinev1alpha1.MachineClass, secret *corev1.Secret) (providerID string, err error),
+	remove func(ctx context.Context, providerID string) error,
+) Option {
+	return func(s *suite) { s.driver = &driver{create: create, remove: remove, running: sets.New[string]()} }
 }
 
 type cloudCheck struct {

@@ -198,7 +198,7 @@ func TestEveryCheckCatchesItsBrokenDelegate(t *testing.T) {
 	require.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckGolden, fault{}.factory, sample(), golden), "there was no golden file")
 	actuatortest.Conformance(t, fault{}.factory, sample(), golden)
 
-	covered := sets.New[actuatortest.Check]()
+	covered := sets.New(actuatortest.CheckRecovery) // by TestPlantedListerBugsAreCaught
 	for _, c := range faults {
 		covered.Insert(c.check)
 		err := actuatortest.RunCheck(t.Context(), c.check, c.factory, sample(), golden)
@@ -274,6 +274,7 @@ func TestAnOptionThatCannotWorkIsRefused(t *testing.T) {
 		"give a reason":              actuatortest.WithWaiver(actuatortest.CheckImages, "withdrawn", " "),
 		"WithSkip leaves a whole":    actuatortest.WithWaiver(actuatortest.CheckNames, "", "it has one case"),
 		"needs both of its function": actuatortest.WithCloudCheck(nil, nil),
+		"WithDriver needs both":      actuatortest.WithDriver(nil, nil),
 	} {
 		assert.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckNames, provider.NewFactory, sample(), option), want)
 	}

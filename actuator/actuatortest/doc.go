@@ -2,7 +2,8 @@
 //
 // [Conformance] is the one call that most providers need. It takes the provider's
 // factory and a sample Worker through a Worker's whole life. It knows no cloud's
-// rules, so add yours with [WithClassValidation] and [WithCloudCheck].
+// rules, so add yours with [WithClassValidation] and [WithCloudCheck]. A provider
+// that lists its VMs adds [WithDriver].
 //
 // For tests of your own there are its parts: a [Seed] in memory, which hosts a
 // simulated machine-controller-manager ([MCM]) for each Shoot, and a [Cloud] that

@@ -25,7 +25,7 @@ func (v *view) sweep() []action {
 		orphan := machine == nil || machine.Spec.ProviderID != vm.ID && !preserved(machine) &&
 			phaseOf(machine) != "" && phaseOf(machine) != machinev1alpha1.MachineCrashLoopBackOff
 		if orphan && v.cloud.FaultFor(vm.Machine).DeleteError == nil {
-			actions = append(actions, func(context.Context) error { return v.cloud.DeleteVM(vm.ID) })
+			actions = append(actions, func(ctx context.Context) error { return v.cloud.deleteVM(ctx, vm.ID) })
 		}
 	}
 	return actions
@@ -70,15 +70,25 @@ func (v *view) launch(machine *machinev1alpha1.Machine, vm VM) action {
 	}
 	if vm.ID == "" {
 		// A step of its own: MCM may stop before it has recorded the VM.
-		return func(context.Context) error {
-			_, err := v.cloud.CreateVM(machine.Name, machine.Spec.Class.Name)
-			return err
-		}
+		return func(ctx context.Context) error { return v.createVM(ctx, machine) }
 	}
 	return edit(v.MCM, machine, func(m *machinev1alpha1.Machine) {
 		m.Spec.ProviderID = vm.ID
 		metav1.SetMetaDataLabel(&m.ObjectMeta, machinev1alpha1.NodeLabelKey, m.Name)
 	})
+}
+
+func (v *view) createVM(ctx context.Context, machine *machinev1alpha1.Machine) error {
+	if v.cloud.driver == nil {
+		_, err := v.cloud.CreateVM(machine.Name, machine.Spec.Class.Name)
+		return err
+	}
+	class := kube.ByName(v.Classes)[machine.Spec.Class.Name]
+	secret, err := driverSecret(ctx, v.client, class)
+	if err != nil {
+		return err
+	}
+	return v.cloud.createThroughDriver(ctx, machine.Name, class, secret)
 }
 
 func (v *view) monitor(machine *machinev1alpha1.Machine, vm VM) action {
@@ -101,7 +111,7 @@ func (v *view) terminate(machine *machinev1alpha1.Machine, vm VM) action {
 	case fault.DeleteError != nil:
 		return v.enter(machine, machinev1alpha1.MachineTerminating, machinev1alpha1.MachineOperationDelete, fault.DeleteError)
 	default:
-		return func(context.Context) error { return v.cloud.DeleteVM(vm.ID) }
+		return func(ctx context.Context) error { return v.cloud.deleteVM(ctx, vm.ID) }
 	}
 }
 

@@ -2,7 +2,10 @@ package actuatortest
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"maps"
+	"strings"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +36,19 @@ func (g GeneratedClass) driverInput() fields {
 	return all
 }
 
+// replaced returns a copy with other text in the class and the secret.
+func (g GeneratedClass) replaced(r *strings.Replacer) (GeneratedClass, error) {
+	encoded, err := json.Marshal(g.Class)
+	if err != nil {
+		return g, fmt.Errorf("encoding %s: %w", kube.Describe(g.Class), err)
+	}
+	g.Class, g.Secret = &machinev1alpha1.MachineClass{}, g.Secret.DeepCopy()
+	for key, value := range g.Secret.Data {
+		g.Secret.Data[key] = []byte(r.Replace(string(value)))
+	}
+	return g, json.Unmarshal([]byte(r.Replace(string(encoded))), g.Class)
+}
+
 // render takes a delegate through its part of a Reconcile, and returns its classes.
 // It leaves out a deployment that has none, which CheckClasses reports.
 func (t *trial) render(ctx context.Context) ([]GeneratedClass, error) {
@@ -54,7 +70,7 @@ func (t *trial) render(ctx context.Context) ([]GeneratedClass, error) {
 	classes := kube.ByName(live.Classes)
 	for _, deployment := range wanted {
 		if class := classes[deployment.ClassName]; class != nil {
-			secret, err := t.driverSecret(ctx, class)
+			secret, err := driverSecret(ctx, t.client, class)
 			if err != nil {
 				return nil, err
 			}
@@ -64,14 +80,14 @@ func (t *trial) render(ctx context.Context) ([]GeneratedClass, error) {
 	return all, nil
 }
 
-func (t *trial) driverSecret(ctx context.Context, class *machinev1alpha1.MachineClass) (*corev1.Secret, error) {
+func driverSecret(ctx context.Context, c client.Reader, class *machinev1alpha1.MachineClass) (*corev1.Secret, error) {
 	merged := &corev1.Secret{Data: map[string][]byte{}}
 	for _, ref := range []*corev1.SecretReference{class.SecretRef, class.CredentialsSecretRef} {
 		if ref == nil {
 			continue
 		}
 		secret := &corev1.Secret{}
-		if err := t.client.Get(ctx, machines.SecretKey(*ref, class.Namespace), secret); client.IgnoreNotFound(err) != nil {
+		if err := c.Get(ctx, machines.SecretKey(*ref, class.Namespace), secret); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 		maps.Copy(merged.Data, secret.Data)

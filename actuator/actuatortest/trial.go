@@ -43,6 +43,9 @@ type trial struct {
 // newTrial stores the sample, with a machine in each zone, after the given
 // changes to its first pool.
 func (s *suite) newTrial(ctx context.Context, changes ...func(*extensionsv1alpha1.WorkerPool)) (*trial, error) {
+	if err := s.driver.deleteAll(ctx); err != nil {
+		return nil, err
+	}
 	for _, cloud := range s.cloudChecks {
 		cloud.reset()
 	}
@@ -55,7 +58,9 @@ func (s *suite) newTrial(ctx context.Context, changes ...func(*extensionsv1alpha
 	for _, change := range changes {
 		change(&worker.Spec.Pools[0])
 	}
-	return s.place(ctx, worker, NewCloud())
+	cloud := NewCloud()
+	cloud.driver = s.driver
+	return s.place(ctx, worker, cloud)
 }
 
 func (s *suite) place(ctx context.Context, from *extensionsv1alpha1.Worker, cloud *Cloud) (*trial, error) {
@@ -128,7 +133,15 @@ type operation func(*actuator.Actuator, context.Context, logr.Logger, *extension
 
 // run calls a new actuator with a new factory, as after a restart.
 func (t *trial) run(ctx context.Context, c client.Client, op operation) error {
-	a := actuator.New(c, t.newFactory(c), actuator.WithOwner(t.owner), actuator.WithTimeout(trialTimeout))
+	own := t.newFactory(c)
+	factory := delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
+		d, err := own.WorkerDelegate(ctx, worker, cluster)
+		if err == nil && t.lacksDriver(d) {
+			return nil, skipError("a delegate that lists VMs needs the option WithDriver: see the check " + CheckRecovery)
+		}
+		return d, err
+	})
+	a := actuator.New(c, factory, actuator.WithOwner(t.owner), actuator.WithTimeout(trialTimeout))
 	return op(a, parallel.WithLimit(ctx, 1), logr.Discard(), t.worker, t.cluster)
 }
 

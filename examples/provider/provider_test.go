@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/actuator/component"
@@ -17,6 +18,18 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	conform(t, provider.NewFactory)
+}
+
+func TestConformanceWithALister(t *testing.T) {
+	cloud := &fakeCloud{vms: map[string]fakeVM{}}
+	newFactory := func(c client.Client) delegate.Factory { return provider.NewListingFactory(c, cloud.list) }
+
+	conform(t, newFactory, actuatortest.WithDriver(cloud.create, cloud.remove))
+}
+
+func conform(t *testing.T, newFactory func(client.Client) delegate.Factory, opts ...actuatortest.Option) {
+	t.Helper()
 	config := func(document string) func(*extensionsv1alpha1.Worker) {
 		return func(w *extensionsv1alpha1.Worker) {
 			w.Spec.Pools[0].ProviderConfig = &runtime.RawExtension{Raw: []byte(document)}
@@ -25,11 +38,11 @@ func TestConformance(t *testing.T) {
 	sample := actuatortest.NewWorker(provider.Type, actuatortest.NewPool("web", 3, 9, "a", "b", "c"), actuatortest.NewPool("db", 1, 1))
 	config(`{"spot":true,"tags":{"team":"shop"}}`)(sample)
 
-	actuatortest.Conformance(t, provider.NewFactory, sample,
+	actuatortest.Conformance(t, newFactory, sample, append(opts,
 		actuatortest.WithRoll("spot", config(`{"tags":{"team":"shop"}}`)),
 		actuatortest.WithRoll("the volume", func(w *extensionsv1alpha1.Worker) { w.Spec.Pools[0].Volume.Size = "80Gi" }),
 		actuatortest.WithNoRoll("the tags", config(`{"spot":true}`)),
-	)
+	)...)
 }
 
 func TestACloudErrorGetsItsCode(t *testing.T) {
