@@ -9,39 +9,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator"
-	"github.com/workerkit/workerkit/delegate"
 	model "github.com/workerkit/workerkit/internal/gardenlet"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/state"
 )
-
-// requireLister comes before the cases of [CheckRecovery].
-func (s *suite) requireLister(ctx context.Context) error {
-	t, err := s.newTrial(ctx)
-	if err != nil {
-		return err
-	}
-	d, err := s.newFactory(t.client).WorkerDelegate(ctx, t.worker, t.cluster)
-	if err != nil {
-		return finding("make it accept this Worker", "the factory failed: %w", err)
-	}
-	if _, lists := d.(delegate.VMLister); !lists {
-		return skipError("the delegate is no delegate.VMLister, so a recovery would need a backup that has every VM")
-	}
-	if s.driver == nil {
-		return finding("add the option WithDriver, with functions that create and delete a VM in the fake cloud that ListVMs reads",
-			"the delegate is a VMLister, but the suite cannot put VMs into its cloud")
-	}
-	return nil
-}
-
-// lacksDriver reports whether [CheckRecovery] fails for want of [WithDriver]. The other
-// checks then do not call the lister, so that this stays the only finding.
-func (s *suite) lacksDriver(d delegate.WorkerDelegate) bool {
-	_, lists := d.(delegate.VMLister)
-	_, skipped := s.skipped[CheckRecovery]
-	return lists && s.driver == nil && !skipped
-}
 
 // backup returns the machine state that is left when a trial's seed dies.
 type backup func(*trial, context.Context) (*runtime.RawExtension, error)

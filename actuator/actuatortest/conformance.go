@@ -148,14 +148,6 @@ func report(t *testing.T, err error) {
 	}
 }
 
-// checkPrecondition returns an error if none of a check's cases can run.
-func (s *suite) checkPrecondition(ctx context.Context, check Check) error {
-	if check != CheckRecovery {
-		return nil
-	}
-	return recovering(func() error { return s.requireLister(ctx) })
-}
-
 // checkCase is the smallest part of a check that can be left out. The only case
 // of a check has no name. Waivers refer to the names, so they must not change.
 type checkCase struct {

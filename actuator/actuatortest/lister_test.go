@@ -168,7 +168,7 @@ func TestPlantedListerBugsAreCaught(t *testing.T) {
 		"deleted VMs too": {func(all []instance, w worker) []instance {
 			seen = append(seen, ofShoot(all, w)...)
 			return seen
-		}, "list with a deleted VM", "ListVMs returns"},
+		}, "list with a deleted VM", "no VM with that provider ID"},
 		"the whole account": {func(all []instance, _ worker) []instance { return all }, "list beside another Shoot", "another Shoot's VM"},
 		"a prefix of the tag": {func(all []instance, w worker) []instance {
 			return kube.Filter(all, func(i instance) bool { return strings.HasPrefix(i.Shoot, w.Namespace) })
@@ -210,7 +210,7 @@ func TestACorrectListerPasses(t *testing.T) {
 	a := &account{}
 	golden := actuatortest.WithGoldenFile(filepath.Join(t.TempDir(), "names.golden"))
 	factory := listingFactory(a.lister(ofShoot))
-	require.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckGolden, factory, sample(), golden), "there was no golden file")
+	require.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckGolden, factory, sample(), golden, a.driver()), "there was no golden file")
 	noVMs := actuatortest.WithCloudCheck(func() { assert.Empty(t, a.instances) }, func(context.Context) error {
 		assert.Empty(t, a.instances)
 		return nil
@@ -242,9 +242,6 @@ func TestAListerWithoutADriverGetsOneFinding(t *testing.T) {
 	})
 	var findings []error
 	for _, check := range actuatortest.Checks() {
-		if check == actuatortest.CheckGolden {
-			continue
-		}
 		if err := actuatortest.RunCheck(t.Context(), check, factory, sample()); err != nil && !actuatortest.IsSkip(err) {
 			findings = append(findings, err)
 		}

@@ -133,15 +133,7 @@ type operation func(*actuator.Actuator, context.Context, logr.Logger, *extension
 
 // run calls a new actuator with a new factory, as after a restart.
 func (t *trial) run(ctx context.Context, c client.Client, op operation) error {
-	own := t.newFactory(c)
-	factory := delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
-		d, err := own.WorkerDelegate(ctx, worker, cluster)
-		if err == nil && t.lacksDriver(d) {
-			return nil, skipError("a delegate that lists VMs needs the option WithDriver: see the check " + CheckRecovery)
-		}
-		return d, err
-	})
-	a := actuator.New(c, factory, actuator.WithOwner(t.owner), actuator.WithTimeout(trialTimeout))
+	a := actuator.New(c, t.newFactory(c), actuator.WithOwner(t.owner), actuator.WithTimeout(trialTimeout))
 	return op(a, parallel.WithLimit(ctx, 1), logr.Discard(), t.worker, t.cluster)
 }
 
