@@ -82,10 +82,7 @@ func TestA16NoStateIsWrittenDuringAMoveOrADeletion(t *testing.T) {
 		return func(r *rig.Rig) { r.SetLastOperation(operation, outcome) }
 	}
 	for name, enter := range map[string]func(*rig.Rig){
-		"wait-for-state":     func(r *rig.Rig) { r.Request("wait-for-state") },
-		"restore":            func(r *rig.Rig) { r.Request("restore") },
 		"migrate":            func(r *rig.Rig) { r.Request("migrate") },
-		"unfinished Restore": last("Restore", "Error"),
 		"unfinished Migrate": last("Migrate", "Processing"),
 		"succeeded Migrate":  last("Migrate", "Succeeded"),
 		"sealed":             func(r *rig.Rig) { r.SetState(encode(t, &state.Snapshot{Sealed: true})) },
@@ -100,6 +97,29 @@ func TestA16NoStateIsWrittenDuringAMoveOrADeletion(t *testing.T) {
 		enter(r)
 		require.NoError(t, state.NewActuator(r.SDK()).Save(t.Context(), stale, r.Cluster), name)
 		assert.Empty(t, r.Writes(), name)
+	}
+}
+
+func TestNoStateIsWrittenWhileARestoreIsDue(t *testing.T) {
+	for name, enter := range map[string]func(*rig.Rig){
+		"wait-for-state":     func(r *rig.Rig) { r.Request("wait-for-state") },
+		"restore":            func(r *rig.Rig) { r.Request("restore") },
+		"unfinished Restore": func(r *rig.Rig) { r.SetLastOperation("Restore", "Error") },
+	} {
+		handedOver := rig.Running(t, rig.Pool("cpu", 1, 1, "a"))
+		handedOver.SetState(encode(t, rig.Fleet(1, 1)))
+		for _, r := range []*rig.Rig{rig.New(t), handedOver} {
+			stale := r.Worker()
+			enter(r)
+			require.NoError(t, state.NewActuator(r.SDK()).Save(t.Context(), stale, r.Cluster), name)
+			assert.Empty(t, r.Writes(), name)
+		}
+
+		// Until another snapshot arrives, the machines that run here are all that there is.
+		r := rig.Running(t, rig.Pool("cpu", 1, 1, "a"))
+		enter(r)
+		require.NoError(t, r.SaveState(), name)
+		assert.Equal(t, r.Machines(), rig.IDs(r.Saved().Machines()), name)
 	}
 }
 
