@@ -16,7 +16,7 @@ unit: ## Run the quick unit tests
 # The tests in test/ mostly wait for servers, so more of them run at once than there are cores.
 test: ## Run all unit tests with the race detector, then test/ on real API servers
 	go test -race -short -timeout 15m ./...
-	go test -timeout 15m ./internal/chaos ./internal/upgrade ./internal/adversary
+	go test -timeout 15m ./actuator/component ./internal/chaos ./internal/upgrade ./internal/adversary
 	assets="$$(hack/envtest-assets)" && cd test && \
 		KUBEBUILDER_ASSETS="$$assets" go test -timeout 25m -parallel 16 ./...
 

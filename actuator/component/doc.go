@@ -9,5 +9,6 @@
 //	Destroy            WaitCleanup
 //
 // Where there is no gardenlet, [Move] uses them to take a Worker from one seed to
-// another, and can be run again until it is done.
+// another, and can be run again until it is done. [Recover] does that from a backup,
+// if the Worker's seed has died.
 package component
