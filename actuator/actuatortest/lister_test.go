@@ -203,6 +203,7 @@ func TestTheRehearsalLosesTheVMsThatAListerOmits(t *testing.T) {
 		assert.ErrorContains(t, err, failsCase("no snapshot, "+owner))
 	}
 	assert.ErrorContains(t, err, "the recovery created 0 VMs and deleted 1")
+	assert.ErrorContains(t, err, "the recovery created 1 VM and deleted 2")
 }
 
 func TestACorrectListerPasses(t *testing.T) {
@@ -215,7 +216,7 @@ func TestACorrectListerPasses(t *testing.T) {
 		return nil
 	})
 
-	actuatortest.Conformance(t, factory, sample(), waiveNoSnapshot(golden, a.driver(), noVMs)...)
+	actuatortest.Conformance(t, factory, sample(), golden, a.driver(), noVMs)
 
 	assert.Empty(t, a.instances)
 }
@@ -224,7 +225,7 @@ func TestNodeListerPassesOnlyWithTheDriversIDs(t *testing.T) {
 	a := &account{}
 	asDriver := func(node *corev1.Node) string { return "acme:///region/" + path.Base(node.Spec.ProviderID) }
 
-	assert.NoError(t, runRecovery(t, helper.NodeLister(a.connect, asDriver), waiveNoSnapshot(a.driver())...))
+	assert.NoError(t, runRecovery(t, helper.NodeLister(a.connect, asDriver), a.driver()))
 	assert.ErrorContains(t, runRecovery(t, helper.NodeLister(a.connect, nil), withoutRehearsals(a.driver())...), "the driver's provider ID is")
 }
 
@@ -267,11 +268,4 @@ func TestAFaultyDriverIsNamed(t *testing.T) {
 			assert.ErrorContains(t, actuatortest.RunCheck(t.Context(), actuatortest.CheckIdempotence, factory, sample(), driver), want)
 		})
 	}
-}
-
-func waiveNoSnapshot(opts ...actuatortest.Option) []actuatortest.Option {
-	const reason = "a Restore with no snapshot that is retried after it has created the sets scales the deployments down"
-	return append(opts,
-		actuatortest.WithWaiver(actuatortest.CheckRecovery, "no snapshot, extension-owned", reason),
-		actuatortest.WithWaiver(actuatortest.CheckRecovery, "no snapshot, gardenlet-owned", reason))
 }

@@ -25,7 +25,7 @@ func TestConformanceWithALister(t *testing.T) {
 	cloud := &fakeCloud{vms: map[string]fakeVM{}}
 	newFactory := func(c client.Client) delegate.Factory { return provider.NewListingFactory(c, cloud.list) }
 
-	conform(t, newFactory, waiveNoSnapshot(actuatortest.WithDriver(cloud.create, cloud.remove))...)
+	conform(t, newFactory, actuatortest.WithDriver(cloud.create, cloud.remove))
 }
 
 func conform(t *testing.T, newFactory func(client.Client) delegate.Factory, opts ...actuatortest.Option) {
@@ -71,11 +71,4 @@ func TestAnotherProvidersConfigIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	_, err = d.GenerateMachineDeployments(t.Context())
 	assert.ErrorContains(t, err, `the apiVersion must be "sim.example/v1"`)
-}
-
-func waiveNoSnapshot(opts ...actuatortest.Option) []actuatortest.Option {
-	const reason = "a Restore with no snapshot that is retried after it has created the sets scales the deployments down"
-	return append(opts,
-		actuatortest.WithWaiver(actuatortest.CheckRecovery, "no snapshot, extension-owned", reason),
-		actuatortest.WithWaiver(actuatortest.CheckRecovery, "no snapshot, gardenlet-owned", reason))
 }
