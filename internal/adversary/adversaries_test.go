@@ -29,7 +29,11 @@ type adversary struct {
 	act  func(*world) bool
 }
 
-var freezer = adversary{"freezes a process", freeze}
+var (
+	freezer = adversary{"freezes a process", freeze}
+	adder   = adversary{"adds a node", addNode}
+	namer   = adversary{"names a victim", nameVictim}
+)
 
 var adversaries = []adversary{
 	{"asks for an operation", askForOperation},
@@ -37,8 +41,8 @@ var adversaries = []adversary{
 	{"deletes a Worker", deleteWorker},
 	{"copies a Worker", copyWorker},
 	{"scales MCM up", scaleMCMUp},
-	{"adds a node", addNode},
-	{"names a victim", nameVictim},
+	adder,
+	namer,
 	freezer,
 	{"starts a second Move", startSecondMove},
 	{"stops an extension", stopExtension},

@@ -145,7 +145,11 @@ func (s *seed) start(name string, run func(context.Context, *process) error) *pr
 
 func (s *seed) actuator(p *process) *actuator.Actuator {
 	c := p.client(s)
-	return actuator.New(c, provider.NewFactory(c), actuator.WithTimeout(5*time.Second+time.Microsecond))
+	factory := provider.NewFactory(c)
+	if s.w.lists {
+		factory = provider.NewListingFactory(c, func(ctx context.Context, _ string) (map[string]string, error) { return s.w.cloud.ListVMs(ctx) })
+	}
+	return actuator.New(c, factory, actuator.WithTimeout(5*time.Second+time.Microsecond))
 }
 
 // busy reports whether the extension runs an operation, or is about to.

@@ -135,6 +135,7 @@ func (g *gardenlet) migrate(ctx context.Context, c client.Client) error {
 			}
 			g.shootState, err = snapshot(s)
 			g.awaitsSnapshot = false
+			g.w.history.addShootState(g.shootState, contents{pause: g.w.judge.paused})
 			return err
 		},
 		func(ctx context.Context) error { return client.IgnoreNotFound(c.Delete(ctx, g.w.newWorker())) },

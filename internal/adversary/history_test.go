@@ -18,6 +18,10 @@ type history struct {
 	pasts map[*seed]*past
 	// backups begin once the Shoot runs.
 	backups []backup
+	// shootStates are the snapshots that gardenlet has taken.
+	shootStates [][]byte
+	// contents says what each machine state was taken from.
+	contents map[string]contents
 }
 
 // past is what has been done to a seed, and to the Worker that it has now.
@@ -33,6 +37,8 @@ type past struct {
 type workerPast struct {
 	// copied says that the operator has created it from a backup.
 	copied bool
+	// applied says that the copy was made from the manifest alone.
+	applied bool
 	// overridden says that the operator has removed Move's record.
 	overridden bool
 	// removed has the annotations that the operator has removed, other than Gardener's.
@@ -53,7 +59,9 @@ type backup struct {
 	stripped bool
 }
 
-func newHistory(w *world) *history { return &history{w: w, pasts: map[*seed]*past{}} }
+func newHistory(w *world) *history {
+	return &history{w: w, pasts: map[*seed]*past{}, contents: map[string]contents{}}
+}
 
 func (h *history) of(s *seed) *past {
 	if h.pasts[s] == nil {
@@ -75,7 +83,13 @@ func (h *history) observe(s *seed, before, after *worker) {
 	p, author := h.of(s), h.w.author
 	if before == nil {
 		p.workerPast = workerPast{copied: author == operator && len(h.backups) > 0}
+		// The operator may be recovering the Shoot elsewhere by now.
+		p.copied = p.copied || author.role == byMove && author.from.dead
 	}
+	if author.role == byRecover {
+		p.copied = false
+	}
+	h.observeState(s, after)
 	if author.role == byMove {
 		switch {
 		case author.from == s:
@@ -106,7 +120,18 @@ func stateOf(live *worker) []byte {
 	return live.Status.State.Raw
 }
 
+func (h *history) peerIsDead(s *seed) bool { return h.of(s).peer != nil && h.of(s).peer.dead }
+
+// leaveMove notes that the seed's Worker is no end of a move any more.
+func (h *history) leaveMove(s *seed) {
+	p := h.of(s)
+	p.peer, p.leaving, p.arriving = nil, false, false
+}
+
 func (h *history) observeClass(s *seed, created bool) {
+	if created && !h.w.author.stale && s.hasCopy() && h.of(s).applied {
+		h.w.fail("the Worker that was applied by mistake in %s has created a class", s.name)
+	}
 	h.of(s).staleClass = h.of(s).staleClass || created && h.w.author.stale
 }
 

@@ -2,12 +2,14 @@ package adversary
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
+	"github.com/workerkit/workerkit/internal/apistore"
 )
 
 // judge reads the cloud's ledger, and fails the run for each deleted VM that nobody
@@ -25,14 +27,83 @@ type judge struct {
 	paused bool
 	// nameless counts the scale-downs whose victim's name cannot reach the destination.
 	nameless int
-	seen     actuatortest.Ledger
+	// removed has the Machines that MCM has removed after their VM, since the ledger was read.
+	removed sets.Set[string]
+	seen    actuatortest.Ledger
+
+	// The rest is empty until a seed dies.
+
+	// surplus counts by deployment the VMs over its maximum.
+	surplus map[string]int
+	// unmarked has the Machines whose deletion a restored snapshot shows only as one too many.
+	unmarked sets.Set[string]
+	// replaced has those of them in whose place MCM has deleted another.
+	replaced sets.Set[string]
+	// unverified has the VMs that were adopted without a snapshot.
+	unverified sets.Set[string]
 }
 
 func newJudge(w *world) *judge {
-	return &judge{w: w, nodes: sets.New[string](), named: sets.New[string](), outdated: sets.New[string]()}
+	return &judge{
+		w: w, nodes: sets.New[string](), named: sets.New[string](), outdated: sets.New[string](), removed: sets.New[string](),
+		surplus: map[string]int{}, unmarked: sets.New[string](), replaced: sets.New[string](), unverified: sets.New[string](),
+	}
 }
 
 func (j *judge) joined(providerID string) { j.nodes.Insert(providerID) }
+
+func (j *judge) machineRemoved(name string) {
+	if !j.hasVM(name) {
+		j.removed.Insert(name)
+	}
+}
+
+func (j *judge) hasVM(machine string) bool {
+	return slices.ContainsFunc(j.w.cloud.VMs(), func(vm actuatortest.VM) bool { return vm.Machine == machine })
+}
+
+// swept reports whether a VM that was just deleted had no terminating Machine.
+func (j *judge) swept(s *seed, vm actuatortest.VM) bool {
+	machine := apistore.Peek[*machinev1alpha1.Machine](s.store, vm.Machine)
+	return !j.removed.Has(vm.Machine) && (machine == nil || machine.DeletionTimestamp == nil)
+}
+
+func deploymentOf(machine string) string {
+	if strings.HasPrefix(machine, mainDeployment) {
+		return mainDeployment
+	}
+	return sideDeployment
+}
+
+// allowSurplus permits draining as many VMs as each deployment now has over its maximum.
+func (j *judge) allowSurplus() {
+	j.surplus = map[string]int{mainDeployment: -mainMaximum, sideDeployment: -sideSize}
+	for _, vm := range j.w.cloud.VMs() {
+		j.surplus[deploymentOf(vm.Machine)]++
+	}
+}
+
+// allowForgetting permits what follows from the gaps of a state that is restored after a death.
+func (j *judge) allowForgetting(saved contents, exists bool) {
+	j.paused = j.paused && saved.pause
+	j.unmarked.Insert(filter(saved.unmarked, j.hasVM)...)
+	if !exists {
+		for _, vm := range j.w.cloud.VMs() {
+			j.unverified.Insert(vm.ID)
+		}
+	}
+}
+
+// takesPlaceOfUnmarked lets one VM be deleted for each unmarked Machine of its deployment.
+func (j *judge) takesPlaceOfUnmarked(vm actuatortest.VM) bool {
+	for _, name := range sets.List(j.unmarked.Difference(j.replaced)) {
+		if deploymentOf(name) == deploymentOf(vm.Machine) && j.hasVM(name) {
+			j.replaced.Insert(name)
+			return true
+		}
+	}
+	return false
+}
 
 // outdate permits the deletion of a deployment's VMs, as its class is now.
 func (j *judge) outdate(deployment string) {
@@ -51,13 +122,19 @@ func (j *judge) readLedger(s *seed) bool {
 	for _, vm := range news.Deleted {
 		j.w.note("MCM in %s: deleted the VM of %s", s.name, vm.Machine)
 		switch {
-		case !j.nodes.Has(vm.ID), j.named.Has(vm.Machine), j.outdated.Has(vm.Class) && !j.paused:
+		case !j.nodes.Has(vm.ID):
+		case j.swept(s, vm):
+			j.w.fail("lost VM: the MCM in %s swept %s", s.name, vm.Machine)
+		case j.named.Has(vm.Machine), j.outdated.Has(vm.Class) && !j.paused:
 		case j.nameless > 0 && strings.HasPrefix(vm.Machine, mainDeployment):
 			j.nameless--
+		case j.surplus[deploymentOf(vm.Machine)] > 0, j.takesPlaceOfUnmarked(vm):
 		default:
 			j.w.fail("lost VM: nobody asked to delete %s, and the MCM in %s did", vm.Machine, s.name)
 		}
+		j.surplus[deploymentOf(vm.Machine)]--
 	}
+	clear(j.removed)
 	return len(news.Created)+len(news.Deleted) > 0
 }
 
@@ -82,7 +159,8 @@ func (j *judge) unsettled() string {
 		running.Insert(machine.Spec.ProviderID)
 	}
 	for _, vm := range j.w.cloud.VMs() {
-		if !running.Has(vm.ID) || j.outdated.Has(vm.Class) {
+		kept := j.unverified.Has(vm.ID) && len(j.w.spec.Pools) > 1
+		if !running.Has(vm.ID) || j.outdated.Has(vm.Class) && !kept {
 			return "the VM of " + vm.Machine + " is left over"
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -30,9 +31,13 @@ func TestRandom(t *testing.T) {
 	}
 	runs = setting(t, "CHAOS_RUNS", runs)
 	acts, moves := map[string]int{}, 0
+	deaths, recoveries, mistakes := map[string]int{}, map[string]int{}, map[string]int{}
 	for number := first; number < first+runs; number++ {
 		result := play(t, number)
 		moves += result.moves
+		deaths[result.owner] += result.deaths
+		recoveries[result.owner] += result.recoveries
+		mistakes[result.owner] += result.mistakes
 		for _, act := range result.acts {
 			acts[result.owner+act]++
 		}
@@ -49,6 +54,12 @@ func TestRandom(t *testing.T) {
 	}
 	t.Logf("%d runs, with %d completed moves", runs, moves)
 	assert.True(t, runs < 200 || moves > runs/2, "most moves are never completed")
+	for _, owner := range owners {
+		t.Logf("%s: %d dead seeds, %d completed recoveries, %d Workers applied by mistake", owner, deaths[owner], recoveries[owner], mistakes[owner])
+		assert.True(t, runs < 200 || deaths[owner] > 0, "%s: no seed has died", owner)
+		assert.True(t, runs < 200 || recoveries[owner] > deaths[owner]/4, "%s: most recoveries are never completed", owner)
+		assert.True(t, runs < 200 || mistakes[owner] > 0, "%s: no Worker was applied by mistake", owner)
+	}
 	for _, a := range adversaries {
 		extension, gardenlet := acts[owners[0]+a.name], acts[owners[1]+a.name]
 		t.Logf("%-22s %6d times when the extension owns the state, %6d under a gardenlet", a.name, extension, gardenlet)
@@ -64,6 +75,17 @@ func TestRareRuns(t *testing.T) {
 		"a Worker without its stage and its snapshot is restored": 3901,
 	} {
 		assert.Empty(t, play(t, number).failure, name)
+	}
+}
+
+func TestRecoveryWithoutListerLosesVMs(t *testing.T) {
+	for i, owner := range owners {
+		lost := false
+		for number := 1; number <= 40 && !lost; number++ {
+			result := playUnder(t, number, conditions{underGardenlet: i == 1, seedsDie: true})
+			lost = result.deaths > 0 && strings.Contains(result.failure, "swept")
+		}
+		assert.True(t, lost, "%s: no backup is out of date, or the judge does not notice", owner)
 	}
 }
 
@@ -85,17 +107,25 @@ func setting(t *testing.T, name string, fallback int) int {
 
 var owners = [2]string{"extension", "gardenlet"}
 
-// play makes the run of a seed. Every third is under a gardenlet.
-func play(t *testing.T, number int) (result *storm) {
+// play makes the run of a seed. Every third is under a gardenlet. Three in seven have a
+// lister, and in two of those a seed dies.
+func play(t *testing.T, number int) *storm {
+	seedsDie := number%7 == 1 || number%7 == 4
+	return playUnder(t, number, conditions{underGardenlet: number%3 == 0, lists: seedsDie || number%7 == 5, seedsDie: seedsDie})
+}
+
+func playUnder(t *testing.T, number int, c conditions) (result *storm) {
 	synctest.Test(t, func(t *testing.T) {
-		underGardenlet := number%3 == 0
-		result = &storm{world: newWorld(t, number, underGardenlet), owner: owners[0]}
-		if underGardenlet {
+		result = &storm{world: newWorld(t, number, c), owner: owners[0]}
+		if c.underGardenlet {
 			result.owner = owners[1]
 		}
 		defer result.end()
 		at := pick(result.world, situations...)
 		result.title = fmt.Sprintf("%s, %s", result.owner, at.name)
+		if c.lists {
+			result.title += ", with a lister"
+		}
 		result.run(at)
 	})
 	return result

@@ -32,7 +32,7 @@ func (w *world) recover(lost *seed) {
 		}
 	}
 	r := &recovery{world: w, lost: lost}
-	for range 14 {
+	for range 14 + 8*w.deaths {
 		w.passTime()
 		r.rest()
 		if w.failure != "" || r.done() {
@@ -53,11 +53,18 @@ func (r *recovery) rest() {
 }
 
 func (r *recovery) done() bool {
-	return r.judge.unsettled() == "" && (r.gardenlet == nil || !r.gardenlet.moving && r.gardenlet.flow == nil)
+	return r.outage == nil && !r.poolIsBack && r.judge.unsettled() == "" && (r.gardenlet == nil || !r.gardenlet.moving && r.gardenlet.flow == nil)
 }
 
 func (r *recovery) act() {
 	if s := pick(r.world, r.seedsWhere((*seed).hasCopy)...); s != nil && r.removeCopy(s) {
+		return
+	}
+	if r.from == nil && r.inOutage() {
+		r.actIn(r.outage)
+		return
+	}
+	if r.poolIsBack && r.removePoolAgain() {
 		return
 	}
 	if g := r.gardenlet; g != nil {
@@ -72,7 +79,7 @@ func (r *recovery) act() {
 	if r.from == nil {
 		s := pick(r.world, homes...)
 		switch past := r.history.of(s); {
-		case past.peer != nil && !r.tried:
+		case past.peer != nil && !past.peer.dead && !r.tried:
 			r.from, r.to = past.peer, s
 			if past.leaving {
 				r.from, r.to = s, past.peer
@@ -99,6 +106,27 @@ func (r *recovery) removeCopy(s *seed) bool {
 		purge(s, s.worker())
 	}
 	return s.hasWorker()
+}
+
+func (r *recovery) actIn(o *outage) {
+	if o.attempt == nil || o.attempt.alive() && o.attempt.frozen {
+		o.begin()
+	}
+	r.runUntil(100, func() bool { return !o.attempt.alive() })
+	if o.attempt != nil && !o.attempt.alive() {
+		r.follow(o.to, o.conclude())
+	}
+}
+
+// removePoolAgain reports whether the Worker was restored, and so can do without the pool.
+func (r *recovery) removePoolAgain() bool {
+	homes := r.seedsWhere((*seed).hasWorker)
+	if len(homes) != 1 || !ready(homes[0].worker()) {
+		return false
+	}
+	r.poolIsBack, r.spec.Pools = false, r.spec.Pools[:1]
+	homes[0].deploySpec()
+	return true
 }
 
 func (r *recovery) actWith(g *gardenlet) {

@@ -33,6 +33,14 @@ var remedies = []remedy{
 			}
 		}
 	}),
+	on(`if a pool or zone is missing from the spec, add it|bring the pool or zone back until the Worker is restored`, func(r *recovery, s *seed, _ []string) {
+		if r.deaths == 0 || !s.hasWorker() || len(s.worker().Spec.Pools) > 1 {
+			return
+		}
+		r.note("** operator brings the removed pool back in %s", s.name)
+		r.poolIsBack, r.spec.Pools = true, append(r.spec.Pools[:1], newSidePool())
+		edit(s, s.worker(), func(live *worker) { live.Spec = *r.spec.DeepCopy() })
+	}),
 	on(`without a MachineSet: delete ([\w-]+)`, func(r *recovery, s *seed, match []string) {
 		if machine := apistore.Peek[*machinev1alpha1.Machine](s.store, match[1]); machine != nil {
 			r.note("** operator deletes Machine %s in %s", machine.Name, s.name)

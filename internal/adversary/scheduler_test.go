@@ -25,6 +25,7 @@ type role string
 const (
 	byExtension role = "extension"
 	byMove      role = "Move"
+	byRecover   role = "Recover"
 	byGardenlet role = "gardenlet"
 	byOperator  role = "operator"
 	byMCM       role = "MCM"
@@ -36,7 +37,7 @@ type process struct {
 	name string
 	// weight is its share of the turns.
 	weight int
-	// from and to are the seeds of a Move. An extension has its seed in both.
+	// from and to are the seeds of a Move. Any other process has its seed in both.
 	from, to *seed
 	// skew is how far a Move's clock is ahead.
 	skew time.Duration
@@ -44,6 +45,8 @@ type process struct {
 	frozen, stale bool
 	// wrote says that one of its writes has landed.
 	wrote bool
+	// afterPause says that the roll was paused when it started.
+	afterPause bool
 
 	cancel       context.CancelFunc
 	killed, done atomic.Bool
@@ -114,6 +117,7 @@ func (p *process) inFlight() []*call {
 func (w *world) spawn(p *process, run func(context.Context, *process) error) *process {
 	ctx, cancel := context.WithCancel(w.ctx)
 	p.cancel, p.weight = cancel, pick(w, 3, 10, 10, 40)
+	p.afterPause = w.judge.paused
 	w.processes = append(w.processes, p)
 	w.goroutines.Go(func() {
 		defer cancel()
@@ -140,6 +144,7 @@ func (w *world) kill(p *process) {
 // step lets one call land, one MCM act, or time pass. It reports whether that was
 // anything but a read.
 func (w *world) step() (eventful bool) {
+	w.stopDeliberateRecoveries()
 	w.processes = slices.DeleteFunc(w.processes, func(p *process) bool { return !p.alive() })
 	for _, s := range w.seeds {
 		s.runControllers()
@@ -182,6 +187,9 @@ func (w *world) land(p *process, chosen *call) (wrote bool) {
 }
 
 func (w *world) serve(p *process, c *call) error {
+	if c.seed.dead {
+		return errDead
+	}
 	if !c.Writes() {
 		return c.do()
 	}

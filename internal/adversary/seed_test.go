@@ -34,6 +34,8 @@ type seed struct {
 	skew time.Duration
 	// closed says that gardenlet has deleted the namespace.
 	closed bool
+	// dead says that nothing in it runs or answers any more.
+	dead bool
 
 	mcm *actuatortest.MCM
 	// mcmNews says that an object or the cloud has changed since MCM came to rest.
@@ -89,6 +91,9 @@ func (s *seed) admit(before, after client.Object) {
 		if s.w.author == mcmController && object.Spec.ProviderID != "" {
 			s.w.judge.joined(object.Spec.ProviderID)
 		}
+		if s.w.author == mcmController && apistore.Gone(object) {
+			s.w.judge.machineRemoved(object.Name)
+		}
 		if s.w.author == mcmController && (before == nil || before.GetDeletionTimestamp() == nil && object.DeletionTimestamp != nil) {
 			s.w.note("MCM in %s: Machine %s, deleted: %t", s.name, object.Name, before != nil)
 		}
@@ -120,7 +125,7 @@ func (s *seed) shiftTimes(before, after *worker) {
 // worker returns the stored Worker, or nil. The caller must not change it.
 func (s *seed) worker() *worker { return apistore.Peek[*worker](s.store, workerName) }
 
-func (s *seed) hasWorker() bool { return s.worker() != nil }
+func (s *seed) hasWorker() bool { return !s.dead && s.worker() != nil }
 
 func (s *seed) machines() []*machinev1alpha1.Machine {
 	return apistore.PeekAll[*machinev1alpha1.Machine](s.store)
@@ -157,6 +162,7 @@ func (s *seed) runMCM() {
 		w.must(err)
 		s.mcmNews = acted
 	})
+	w.history.takeShootState(s)
 	if w.judge.readLedger(s) {
 		for _, other := range w.seeds {
 			other.mcmNews = other.mcmNews || other != s

@@ -42,6 +42,7 @@ func (w *world) start() {
 		w.runUntil(10, func() bool { return !home.unsaved && !home.saver.alive() })
 	}
 	w.history.backups = []backup{{worker: home.worker(), cluster: home.cluster()}}
+	w.history.takeShootState(home)
 	if why := w.judge.unsettled(); why != "" {
 		w.fail("no start: %s", why)
 	}

@@ -10,8 +10,10 @@ type storm struct {
 	acts []string
 	// mover is the Move that the operator is waiting for.
 	mover *process
-	// attempts counts the Moves or flows that may yet start.
+	// attempts counts the Moves, Recovers or flows that may yet start.
 	attempts int
+	// untilDeath counts the writes before each death that is still to come.
+	untilDeath []int
 }
 
 func (s *storm) run(at situation) {
@@ -19,7 +21,7 @@ func (s *storm) run(at situation) {
 	s.note("== %s", s.title)
 	at.prepare(s.seeds[0])
 	var lost *seed
-	if s.gardenlet == nil && s.oneIn(8) {
+	if s.gardenlet == nil && !s.seedsDie && s.oneIn(8) {
 		lost = s.otherThan(s.seeds[0])
 		s.note("** the extension in %s is down for good", lost.name)
 		lost.down = true
@@ -45,6 +47,11 @@ func (s *storm) rage(lost *seed) {
 	if s.oneIn(3) {
 		chosen = append(chosen, freezer, freezer)
 	}
+	if s.seedsDie {
+		// The autoscaler is what makes a backup out of date.
+		chosen = append(chosen, adder, adder, namer)
+		s.scheduleDeaths()
+	}
 	rate, budget := pick(s.world, 4, 10, 25), 3+s.IntN(12)
 	s.lossy, s.attempts = s.oneIn(4), 1+s.IntN(4)
 	if s.gardenlet != nil {
@@ -55,7 +62,10 @@ func (s *storm) rage(lost *seed) {
 	for end := s.ticks + 150; s.failure == "" && s.ticks < end; {
 		s.stopDeliberateMoves()
 		if !s.travel() {
-			break
+			if !s.seedsDie || s.deaths > 0 {
+				break
+			}
+			s.killSeed()
 		}
 		eventful := s.step()
 		if budget > 0 && eventful && s.oneIn(rate) {
@@ -71,6 +81,7 @@ func (s *storm) rage(lost *seed) {
 		})
 		if eventful {
 			s.mend(lost)
+			s.countDownToDeath()
 		}
 	}
 	s.lossy = false
@@ -102,6 +113,9 @@ func (w *world) stopDeliberateMoves() {
 
 // travel keeps a move going, and reports false when the last attempt has ended.
 func (s *storm) travel() bool {
+	if s.inOutage() {
+		return s.travelIn(s.outage)
+	}
 	if g := s.gardenlet; g != nil {
 		return s.travelWith(g)
 	}
@@ -122,7 +136,7 @@ func (s *storm) travel() bool {
 		return false
 	}
 	to := s.otherThan(from)
-	if last != nil && (last.frozen || last.err != nil) && !s.oneIn(4) {
+	if last != nil && !last.from.dead && !last.to.dead && (last.frozen || last.err != nil) && !s.oneIn(4) {
 		from, to = last.from, last.to
 		if s.oneIn(2) {
 			from, to = to, from
@@ -130,6 +144,20 @@ func (s *storm) travel() bool {
 	}
 	if s.history.mayMove(from, to) {
 		s.mover = s.move(from, to)
+	}
+	return true
+}
+
+func (s *storm) travelIn(o *outage) bool {
+	switch {
+	case o.attempt.alive() && !o.attempt.frozen:
+	case o.attempt != nil && !o.attempt.alive():
+		o.conclude()
+	case s.attempts == 0:
+		return false
+	default:
+		s.attempts--
+		o.begin()
 	}
 	return true
 }

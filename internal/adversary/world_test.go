@@ -25,6 +25,7 @@ const (
 	sideDeployment = namespace + "-side-z1"
 	mainMinimum    = 1
 	mainMaximum    = 5
+	sideSize       = 2
 )
 
 // world is one Shoot and three seeds, in which one random source decides
@@ -34,6 +35,7 @@ type world struct {
 	t   *testing.T
 	ctx context.Context
 
+	conditions
 	cloud   *actuatortest.Cloud
 	seeds   []*seed
 	spec    extensionsv1alpha1.WorkerSpec
@@ -42,6 +44,10 @@ type world struct {
 	gardenlet *gardenlet
 	judge     *judge
 	history   *history
+	// outage is nil unless the operator has to run Recover.
+	outage *outage
+	// poolIsBack says that a removed pool is back in the spec, until the Worker is restored.
+	poolIsBack bool
 	// heal ends the cloud's fault, if it has one.
 	heal func()
 
@@ -57,10 +63,12 @@ type world struct {
 	// lossy loses the answers to some writes.
 	lossy bool
 
-	// moves counts those that were completed.
-	moves   int
-	trace   []line
-	failure string
+	// moves and recoveries count those that were completed.
+	moves, recoveries int
+	// mistakes counts the Workers that were applied to an empty seed.
+	deaths, mistakes int
+	trace            []line
+	failure          string
 }
 
 var (
@@ -68,23 +76,36 @@ var (
 	mcmController = &process{role: byMCM, name: "MCM"}
 )
 
-func newWorld(t *testing.T, number int, underGardenlet bool) *world {
-	w := &world{Rand: rand.New(rand.NewPCG(uint64(number), 0)), t: t, ctx: t.Context(), cloud: actuatortest.NewCloud(), author: operator, heal: func() {}}
+// conditions are what a run's number decides without the random source.
+type conditions struct {
+	underGardenlet bool
+	// lists gives the provider a lister.
+	lists bool
+	// seedsDie has at least one seed die.
+	seedsDie bool
+}
+
+func newSidePool() extensionsv1alpha1.WorkerPool {
+	return actuatortest.NewPool("side", sideSize, sideSize, "a")
+}
+
+func newWorld(t *testing.T, number int, c conditions) *world {
+	w := &world{conditions: c, Rand: rand.New(rand.NewPCG(uint64(number), 0)), t: t, ctx: t.Context(), cloud: actuatortest.NewCloud(), author: operator, heal: func() {}}
 	w.judge, w.history, w.mcmWeight = newJudge(w), newHistory(w), pick(w, 1, 3, 20)
 
-	side := actuatortest.NewPool("side", 2, 2, "a")
+	side := newSidePool()
 	newer := *side.DeepCopy()
 	newer.MachineImage.Version = "2.0.0"
 	w.spec = actuatortest.NewWorker(provider.Type, actuatortest.NewPool("main", mainMinimum, mainMaximum, "a"), side).Spec
 	w.cluster = actuatortest.NewCluster(actuatortest.NewWorker(provider.Type, side, newer))
 	w.cluster.Shoot.Spec.Provider.Workers = nil // Nothing reads them, and each operation would decode them.
-	if underGardenlet {
+	if w.underGardenlet {
 		w.cluster.Shoot.Status.Gardener.Version = "v1.148.1"
 	}
 	for _, name := range []string{"A", "B", "C"} {
 		w.seeds = append(w.seeds, newSeed(w, name))
 	}
-	if underGardenlet {
+	if w.underGardenlet {
 		w.gardenlet = &gardenlet{w: w, home: w.seeds[0]}
 	}
 	return w
