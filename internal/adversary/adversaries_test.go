@@ -30,15 +30,18 @@ type adversary struct {
 }
 
 var (
+	asker   = adversary{"asks for an operation", askForOperation}
+	deleter = adversary{"deletes a Worker", deleteWorker}
+	crasher = adversary{"crashes a process", crashProcess}
 	freezer = adversary{"freezes a process", freeze}
 	adder   = adversary{"adds a node", addNode}
 	namer   = adversary{"names a victim", nameVictim}
 )
 
 var adversaries = []adversary{
-	{"asks for an operation", askForOperation},
+	asker,
 	{"removes an annotation", removeAnnotation},
-	{"deletes a Worker", deleteWorker},
+	deleter,
 	{"copies a Worker", copyWorker},
 	{"scales MCM up", scaleMCMUp},
 	adder,
@@ -46,7 +49,7 @@ var adversaries = []adversary{
 	freezer,
 	{"starts a second Move", startSecondMove},
 	{"stops an extension", stopExtension},
-	{"crashes a process", crashProcess},
+	crasher,
 	{"sets a clock", setClock},
 }
 

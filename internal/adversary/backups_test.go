@@ -1,6 +1,8 @@
 package adversary
 
 import (
+	"encoding/json"
+
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -21,16 +23,29 @@ type contents struct {
 
 // observeState notes each new state, and tells the judge which one is restored after a death.
 func (h *history) observeState(s *seed, live *worker) {
-	w, saved := h.w, string(stateOf(live))
+	w := h.w
 	if !w.seedsDie {
 		return
 	}
+	saved := h.keyOf(stateOf(live))
 	if _, known := h.contents[saved]; !known && saved != "" {
 		h.contents[saved] = contents{pause: w.author.afterPause}
 	}
 	if w.deaths > 0 && asksForRestore(live) && len(s.machines()) == 0 {
 		w.judge.allowForgetting(h.contents[saved], saved != "")
 	}
+}
+
+// keyOf is the same for each spelling of a state, and "" for none.
+func (h *history) keyOf(saved []byte) string {
+	if len(saved) == 0 {
+		return ""
+	}
+	var decoded any
+	h.w.must(json.Unmarshal(saved, &decoded))
+	key, err := json.Marshal(decoded)
+	h.w.must(err)
+	return string(key)
 }
 
 // takeShootState is gardenlet's periodic backup. No Migrate prepares the objects for it.
@@ -52,7 +67,7 @@ func (h *history) takeShootState(s *seed) {
 
 func (h *history) addShootState(saved []byte, c contents) {
 	if saved != nil {
-		h.shootStates, h.contents[string(saved)] = append(h.shootStates, saved), c
+		h.shootStates, h.contents[h.keyOf(saved)] = append(h.shootStates, saved), c
 	}
 }
 

@@ -68,6 +68,13 @@ func (j *judge) swept(s *seed, vm actuatortest.VM) bool {
 	return !j.removed.Has(vm.Machine) && (machine == nil || machine.DeletionTimestamp == nil)
 }
 
+// missedByGardenlet reports whether the VM is of a removed pool, which gardenlet's snapshot
+// may lack, while no lister could find it.
+func (j *judge) missedByGardenlet(vm actuatortest.VM) bool {
+	w := j.w
+	return w.gardenlet != nil && !w.lists && w.deaths == 0 && len(w.spec.Pools) == 1 && deploymentOf(vm.Machine) == sideDeployment
+}
+
 func deploymentOf(machine string) string {
 	if strings.HasPrefix(machine, mainDeployment) {
 		return mainDeployment
@@ -123,7 +130,7 @@ func (j *judge) readLedger(s *seed) bool {
 		j.w.note("MCM in %s: deleted the VM of %s", s.name, vm.Machine)
 		switch {
 		case !j.nodes.Has(vm.ID):
-		case j.swept(s, vm):
+		case j.swept(s, vm) && !j.missedByGardenlet(vm):
 			j.w.fail("lost VM: the MCM in %s swept %s", s.name, vm.Machine)
 		case j.named.Has(vm.Machine), j.outdated.Has(vm.Class) && !j.paused:
 		case j.nameless > 0 && strings.HasPrefix(vm.Machine, mainDeployment):
@@ -132,7 +139,10 @@ func (j *judge) readLedger(s *seed) bool {
 		default:
 			j.w.fail("lost VM: nobody asked to delete %s, and the MCM in %s did", vm.Machine, s.name)
 		}
-		j.surplus[deploymentOf(vm.Machine)]--
+		// A roll replaces what it deletes.
+		if !j.outdated.Has(vm.Class) || j.paused {
+			j.surplus[deploymentOf(vm.Machine)]--
+		}
 	}
 	clear(j.removed)
 	return len(news.Created)+len(news.Deleted) > 0

@@ -21,6 +21,8 @@ type outage struct {
 	backup component.Backup
 	// attempt is the Recover that the operator is waiting for.
 	attempt *process
+	// sawDeletion says that the destination's Worker was terminating when that began.
+	sawDeletion bool
 }
 
 // inOutage also begins one, if the only Worker belongs to a move with a dead seed.
@@ -50,8 +52,10 @@ func (o *outage) begin() {
 			o.applyByMistake()
 		}
 	}
-	o.attempt = o.runRecover()
+	o.attempt, o.sawDeletion = o.runRecover(), o.to.terminating()
 }
+
+func (s *seed) terminating() bool { return s.hasWorker() && s.worker().DeletionTimestamp != nil }
 
 func (s *seed) vacant() bool { return !s.hasWorker() && len(machineObjects(s)) == 0 }
 
@@ -121,10 +125,11 @@ var outageRemedies = []struct {
 	apply func(*outage)
 }{
 	{regexp.MustCompile(`remove the annotation \S+ from the backup`), func(o *outage) { delete(o.backup.Worker.Annotations, moveRecord) }},
+	{regexp.MustCompile(`Worker is being deleted`), (*outage).letDeletionFinish},
 	{regexp.MustCompile(`if the other seed is the dead one`), (*outage).takeOutOfMove},
 	{regexp.MustCompile(`no part of this recovery`), (*outage).useOrDeleteWorker},
 	{regexp.MustCompile(`has gone on to phase`), func(o *outage) {
-		if o.to.genuine() && o.to.worker().DeletionTimestamp == nil {
+		if o.to.genuine() && !o.to.terminating() {
 			o.end()
 		}
 	}},
@@ -134,14 +139,29 @@ func (o *outage) takeOutOfMove() {
 	s := o.to
 	switch {
 	case !s.genuine():
+	case s.terminating() && !o.sawDeletion:
+		// The error is out of date.
 	case !o.history.peerIsDead(s):
 		o.end()
 	default:
 		s.giveUpMove()
-		if s.hasWorker() && s.worker().DeletionTimestamp == nil {
+		if s.hasWorker() && !s.terminating() {
 			s.ask(v1beta1constants.GardenerOperationRestore)
 			o.end()
 		}
+	}
+}
+
+// letDeletionFinish removes the move's finalizer only from a Worker that has released its machines.
+func (o *outage) letDeletionFinish() {
+	switch s := o.to; {
+	case !s.genuine() || !s.terminating() || !controllerutil.ContainsFinalizer(s.worker(), moveRecord):
+	case !o.history.peerIsDead(s):
+		o.end()
+	case len(machineObjects(s)) > 0:
+		s.ask(v1beta1constants.GardenerOperationMigrate)
+	default:
+		s.giveUpMove()
 	}
 }
 
@@ -157,7 +177,7 @@ func (s *seed) giveUpMove() {
 func (o *outage) useOrDeleteWorker() {
 	s, past := o.to, o.history.of(o.to)
 	switch {
-	case !s.hasWorker() || s.worker().DeletionTimestamp != nil:
+	case !s.hasWorker() || s.terminating():
 	case s.genuine() && len(machineObjects(s)) > 0:
 		o.end()
 	case s.genuine() || past.applied && o.oneIn(2):

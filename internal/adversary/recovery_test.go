@@ -116,6 +116,10 @@ func (r *recovery) actIn(o *outage) {
 	if o.attempt != nil && !o.attempt.alive() {
 		r.follow(o.to, o.conclude())
 	}
+	// Recover does not say what keeps a Worker from being deleted.
+	if s := o.to; s != nil && s.genuine() && s.terminating() && !r.history.peerIsDead(s) {
+		r.follow(s, r.reconcile(s))
+	}
 }
 
 // removePoolAgain reports whether the Worker was restored, and so can do without the pool.

@@ -34,11 +34,14 @@ var remedies = []remedy{
 		}
 	}),
 	on(`if a pool or zone is missing from the spec, add it|bring the pool or zone back until the Worker is restored`, func(r *recovery, s *seed, _ []string) {
-		if r.deaths == 0 || !s.hasWorker() || len(s.worker().Spec.Pools) > 1 {
+		if !r.lists || !s.hasWorker() || len(s.worker().Spec.Pools) > 1 {
 			return
 		}
 		r.note("** operator brings the removed pool back in %s", s.name)
 		r.poolIsBack, r.spec.Pools = true, append(r.spec.Pools[:1], newSidePool())
+		for _, at := range r.seedsWhere(func(at *seed) bool { return !at.closed }) {
+			at.supply()
+		}
 		edit(s, s.worker(), func(live *worker) { live.Spec = *r.spec.DeepCopy() })
 	}),
 	on(`without a MachineSet: delete ([\w-]+)`, func(r *recovery, s *seed, match []string) {
@@ -103,7 +106,7 @@ var remedies = []remedy{
 			r.route(r.to, r.from)
 		}
 	}),
-	on(`the source has no (?:such )?Worker`, func(r *recovery, _ *seed, _ []string) { r.forget() }),
+	on(`the source has no (?:such )?Worker|the source's Worker has no snapshot`, func(r *recovery, _ *seed, _ []string) { r.forget() }),
 	on(`restore it in the one seed|^migrated$`, func(r *recovery, s *seed, _ []string) {
 		if r.from == nil && s.hasWorker() {
 			s.ask(v1beta1constants.GardenerOperationRestore)

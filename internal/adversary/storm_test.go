@@ -50,6 +50,8 @@ func (s *storm) rage(lost *seed) {
 	if s.seedsDie {
 		// The autoscaler is what makes a backup out of date.
 		chosen = append(chosen, adder, adder, namer)
+		// These change what the other end of a move, or a recovery, is left with.
+		chosen = append(chosen, pick(s.world, asker, deleter, crasher, freezer))
 		s.scheduleDeaths()
 	}
 	rate, budget := pick(s.world, 4, 10, 25), 3+s.IntN(12)
@@ -175,6 +177,10 @@ func (s *storm) travelWith(g *gardenlet) bool {
 	s.attempts--
 	if g.moving {
 		g.retry()
+		return true
+	}
+	// Gardenlet does not move a Shoot whose recovery is unfinished.
+	if s.deaths > 0 && (!g.home.hasWorker() || !ready(g.home.worker())) {
 		return true
 	}
 	// Gardenlet would restore a copy that it finds, which is act 1.
