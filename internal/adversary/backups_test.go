@@ -11,7 +11,10 @@ import (
 	"github.com/workerkit/workerkit/actuator/component"
 )
 
-const priorityAnnotation = "machinepriority.machine.sapcloud.io"
+const (
+	priorityAnnotation = "machinepriority.machine.sapcloud.io"
+	emptyState         = `{"machineDeployments":{}}`
+)
 
 // contents is what a machine state can know, judged by who took it and when.
 type contents struct {
@@ -32,7 +35,7 @@ func (h *history) observeState(s *seed, live *worker) {
 		h.contents[saved] = contents{pause: w.author.afterPause}
 	}
 	if w.deaths > 0 && asksForRestore(live) && len(s.machines()) == 0 {
-		w.judge.allowForgetting(h.contents[saved], saved != "")
+		w.judge.allowForgetting(h.contents[saved], saved != "" && saved != emptyState)
 	}
 }
 

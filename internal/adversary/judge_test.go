@@ -139,10 +139,7 @@ func (j *judge) readLedger(s *seed) bool {
 		default:
 			j.w.fail("lost VM: nobody asked to delete %s, and the MCM in %s did", vm.Machine, s.name)
 		}
-		// A roll replaces what it deletes.
-		if !j.outdated.Has(vm.Class) || j.paused {
-			j.surplus[deploymentOf(vm.Machine)]--
-		}
+		j.surplus[deploymentOf(vm.Machine)]--
 	}
 	clear(j.removed)
 	return len(news.Created)+len(news.Deleted) > 0

@@ -106,7 +106,18 @@ var remedies = []remedy{
 			r.route(r.to, r.from)
 		}
 	}),
-	on(`the source has no (?:such )?Worker|the source's Worker has no snapshot`, func(r *recovery, _ *seed, _ []string) { r.forget() }),
+	on(`the source's Worker has no snapshot: put one`, func(r *recovery, _ *seed, _ []string) {
+		if r.deaths == 0 {
+			return
+		}
+		if !r.from.terminating() {
+			r.forget() // It can be restored where it is.
+			return
+		}
+		r.note("** operator puts an empty state into the Worker in %s", r.from.name)
+		r.must(putState(r.ctx, r.from.store, []byte(emptyState)))
+	}),
+	on(`the source has no (?:such )?Worker`, func(r *recovery, _ *seed, _ []string) { r.forget() }),
 	on(`restore it in the one seed|^migrated$`, func(r *recovery, s *seed, _ []string) {
 		if r.from == nil && s.hasWorker() {
 			s.ask(v1beta1constants.GardenerOperationRestore)
