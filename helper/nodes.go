@@ -14,6 +14,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/shoot"
+	"github.com/workerkit/workerkit/internal/workers"
 )
 
 // machineNameLabel is on each Node that MCM has created.
@@ -32,8 +33,13 @@ func NodeLister(connect func(context.Context, *extensionsv1alpha1.Worker) (clien
 		providerID = func(node *corev1.Node) string { return node.Spec.ProviderID }
 	}
 	return func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (map[string]string, error) {
-		if shoot.Hibernated(cluster) {
-			return nil, nil // It has no Nodes, and no API server.
+		// A hibernated Shoot has no Nodes, and no API server. A backup's Cluster may be out of date, though.
+		switch hibernated := shoot.Hibernated(cluster); {
+		case hibernated && worker.Annotations[workers.RequireListAnnotation] != "":
+			return nil, fmt.Errorf("the Cluster of %s shows a hibernated Shoot, whose Nodes cannot be listed: if it has woken since, correct the Cluster; "+
+				"if it has no VMs, remove the Worker's annotation %s", kube.Describe(worker), workers.RequireListAnnotation)
+		case hibernated:
+			return nil, nil
 		}
 		reader, err := connect(ctx, worker)
 		if err != nil {

@@ -66,6 +66,10 @@ func TestNodeListerNeedsTheShootUnlessItIsHibernated(t *testing.T) {
 	listed, err := list(t.Context(), worker, cluster)
 	assert.NoError(t, err)
 	assert.Empty(t, listed)
+
+	worker.Annotations = map[string]string{"workerkit.github.io/require-vm-list": "true"}
+	_, err = list(t.Context(), worker, cluster)
+	assert.ErrorContains(t, err, "if it has woken since")
 }
 
 func TestShootReaderUsesGardenletsKubeconfig(t *testing.T) {
