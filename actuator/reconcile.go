@@ -70,6 +70,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 		r.inspectClasses,
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
 		r.settleDrain,
+		r.settleAdoption,
 		r.writeDeployments,
 		r.emptyHalfUpdatedSets,
 		r.publish,

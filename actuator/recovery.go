@@ -8,13 +8,13 @@ import (
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/cloud"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
-	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/restore"
 )
@@ -54,21 +54,39 @@ func (o *operation) announceAdoption(result *restore.Result) {
 	}
 }
 
-// awaitAdoption comes before Reconcile scales a deployment down to its maximum. Until MCM
-// has looked at an adopted Machine, that may name the wrong node, and so would not be drained.
-func (o *operation) awaitAdoption(ctx context.Context, result *restore.Result) error {
-	if _, lists := o.delegate.(delegate.VMLister); !lists || !result.Resumed && len(result.Adopted) == 0 || shoot.WantsHibernation(o.cluster) {
+// settleAdoption comes before a Restore scales a deployment with adopted VMs down to its
+// maximum. Until MCM has looked at a Machine, that may name the wrong node, and so would
+// not be drained. The adopted ones then go first, because a list may name a VM that is gone.
+func (r *reconciliation) settleAdoption(ctx context.Context) error {
+	if _, lists := r.delegate.(delegate.VMLister); !lists || !r.view.RestoreAsked || r.goal.Hibernating {
 		return nil
 	}
-	_, err := o.poll(ctx, machines.Machines, func(seen *machines.Objects) (wait.Status, error) {
-		unseen := kube.Filter(seen.Machines, func(m *machinev1alpha1.Machine) bool {
-			how := m.Labels[machines.RecoveredLabel]
-			return how != "" && how != machines.Replaced && m.Status.CurrentStatus.Phase == "" && m.DeletionTimestamp == nil
+	live, err := r.readLive(ctx, machines.Deployments)
+	if err != nil {
+		return err
+	}
+	shrinking := sets.New[string]()
+	for _, change := range r.goal.Plan(live.Deployments) {
+		if change.Current != nil && change.Desired.Spec.Replicas < change.Current.Spec.Replicas {
+			shrinking.Insert(change.Current.Name)
+		}
+	}
+	if len(shrinking) == 0 {
+		return nil
+	}
+	var adopted []*machinev1alpha1.Machine
+	if _, err := r.poll(ctx, machines.Machines, func(seen *machines.Objects) (wait.Status, error) {
+		members := kube.Filter(seen.Machines, func(m *machinev1alpha1.Machine) bool {
+			return shrinking.Has(m.Labels[machines.NameLabel]) && m.DeletionTimestamp == nil
 		})
-		if len(unseen) == 0 {
+		adopted = kube.Filter(members, func(m *machinev1alpha1.Machine) bool { return m.Labels[machines.RecoveredLabel] != "" })
+		unseen := kube.Filter(members, func(m *machinev1alpha1.Machine) bool { return m.Status.CurrentStatus.Phase == "" })
+		if len(adopted) == 0 || len(unseen) == 0 {
 			return wait.Status{}, nil
 		}
 		return wait.For("machine-controller-manager to find the VMs of %s", prose.List(kube.Names(unseen))), nil
-	})
-	return err
+	}); err != nil {
+		return r.explain(ctx, err)
+	}
+	return machines.GoEarly(ctx, r.client, adopted)
 }

@@ -68,5 +68,5 @@ func (o *operation) restore(ctx context.Context) error {
 		o.logOmissions(result.LeftOut)
 		o.announceAdoption(result)
 	}
-	return o.awaitAdoption(ctx, result)
+	return nil
 }

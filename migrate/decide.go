@@ -90,12 +90,13 @@ const (
 )
 
 // atStake leaves out the Machines that a stale replica has replayed from an older
-// snapshot, beside a Worker that cannot be restored. No MCM has served those.
+// snapshot, beside a Worker that cannot be restored, and those that an unfinished replay
+// has adopted from the cloud's list, as the next one will. No MCM has served either.
 func atStake(view *lifecycle.View, live []*machinev1alpha1.Machine) []*machinev1alpha1.Machine {
-	if view.Phase() != lifecycle.Standby {
-		return live
-	}
-	return kube.Filter(live, func(m *machinev1alpha1.Machine) bool { return m.Status.CurrentStatus.Phase != "" })
+	return kube.Filter(live, func(m *machinev1alpha1.Machine) bool {
+		adopted := m.Labels[machines.RecoveredLabel] != "" && !view.Active()
+		return m.Status.CurrentStatus.Phase != "" || view.Phase() != lifecycle.Standby && !adopted
+	})
 }
 
 func requireSaved(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, live []*machinev1alpha1.Machine, remedy string) error {

@@ -95,7 +95,11 @@ func (a *adoption) forgetChangedVMs(saved *state.Deployment) {
 func (a *adoption) adoptInto(saved *state.Deployment, wanted *delegate.MachineDeployment, newcomers []newcomer) sets.Set[string] {
 	joined := sets.New[string]()
 	join := func(set *machinev1alpha1.MachineSet, vm cloud.VM, how string) {
-		saved.Machines = append(saved.Machines, machineFor(vm, set, how))
+		machine := machineFor(vm, set, how)
+		if a.found.nodesHaveOwnNames {
+			delete(machine.Labels, machinev1alpha1.NodeLabelKey) // MCM would drain no node of a wrong name.
+		}
+		saved.Machines = append(saved.Machines, machine)
 		joined.Insert(set.Name)
 		a.adopted = append(a.adopted, vm.Machine)
 		if how == machines.Unverified {

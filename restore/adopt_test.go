@@ -158,22 +158,28 @@ func TestAFailingListWritesNoMachineObject(t *testing.T) {
 }
 
 func TestIDsInAnotherFormAreNeverWritten(t *testing.T) {
-	withZone := func(listed map[string]string) {
+	for _, spell := range []*strings.Replacer{strings.NewReplacer("///", "///zone-a/"), strings.NewReplacer("vm-", "instance-")} {
+		requireOwnIDs(t, spell)
+	}
+}
+
+func requireOwnIDs(t *testing.T, spell *strings.Replacer) {
+	respell := func(listed map[string]string) {
 		for id, machine := range maps.Clone(listed) {
 			delete(listed, id)
-			listed[strings.Replace(id, "///", "///zone-a/", 1)] = machine
+			listed[spell.Replace(id)] = machine
 		}
 	}
 	source := rig.Running(t)
 	saved, want := backUp(source), source.Machines()
 	r := afterDeath(source, saved)
-	editedList(r, withZone)
+	editedList(r, respell)
 	require.NoError(t, r.Restore())
 	assert.Equal(t, want, r.Machines())
 
 	r.Autoscale(4)
 	next := afterDeath(r, saved)
-	editedList(next, withZone)
+	editedList(next, respell)
 	assert.ErrorIs(t, next.Restore(), delegate.ErrInvalidOutput)
 	requireNoMachineObjects(next)
 	assert.Empty(t, next.Cloud.Ledger().Deleted)
@@ -234,30 +240,73 @@ func TestAPoolThatWasRemovedAfterTheSnapshotIsNoObstacle(t *testing.T) {
 	}
 }
 
-func TestARetryMakesRoomForVMsThatTheFirstListMissed(t *testing.T) {
-	for _, withSnapshot := range []bool{true, false} {
-		source := rig.Running(t)
-		var saved []byte
-		if withSnapshot {
-			saved = backUp(source)
-		}
-		source.Autoscale(5)
-		want, untouched := source.Machines(), source.Untouched()
-		r := afterDeath(source, saved)
-		vms := r.Cloud.VMs()
-		editedList(r, func(listed map[string]string) {
-			delete(listed, vms[3].ID)
-			delete(listed, vms[len(vms)-1].ID)
-		})
-		r.FailFrom(2, "create", "MachineDeployment")
-		_, err := run(r)
-		require.ErrorIs(t, err, rig.ErrInjected)
+func TestObjectsFromABackupOfTheSeedAreComparedOnRequest(t *testing.T) {
+	r := rig.Running(t).ListVMs()
+	backUp(r)
+	r.StopMCM()
+	_, err := r.Cloud.CreateVM(r.Objects().Sets[0].Name+"-later", "")
+	require.NoError(t, err)
+	untouched := r.Untouched()
+	r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations[workers.RequireListAnnotation] = "true" })
+	r.Request("restore")
+	require.NoError(t, r.Restore())
+	untouched()
+	assert.Equal(t, []int32{4, 3}, r.Replicas())
+	assert.NotContains(t, r.Worker().Annotations, workers.RequireListAnnotation)
+}
 
-		r.Around = nil
-		require.NoError(t, r.ListVMs().Restore())
-		untouched()
-		assert.Equal(t, want, r.Machines())
-	}
+func TestAnEmptyListDoesNotExcuseAWrongTechnicalID(t *testing.T) {
+	r := rig.Running(t).Moved()
+	r.Cluster.Shoot.Status.TechnicalID = "shoot--test--other"
+	editedList(r, func(listed map[string]string) { clear(listed) })
+	require.ErrorIs(t, r.Restore(), restore.ErrUnwanted)
+	requireNoMachineObjects(r)
+}
+
+func TestAdoptedVMsOverTheMaximumGoBeforeSavedOnes(t *testing.T) {
+	r := rig.Running(t, rig.Pool("cpu", 3, 3, "a")).Moved().ListVMs()
+	orphan, err := r.Cloud.CreateVM(strings.TrimSuffix(r.Saved().Machines()[0].Name, "m0001")+"other", "")
+	require.NoError(t, err)
+	require.NoError(t, r.Restore())
+	assert.Equal(t, []actuatortest.VM{orphan}, r.Cloud.Ledger().Deleted)
+}
+
+func TestAnUpdateInPlaceThatBeganAfterTheSnapshotEnds(t *testing.T) {
+	pool := rig.Pool("cpu", 3, 4, "a")
+	pool.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate)
+	source := rig.Running(t, pool)
+	saved := backUp(source)
+	source.NewImage()
+	require.NoError(t, source.Reconcile())
+	r := afterDeath(source, saved)
+	require.NoError(t, r.Restore())
+	assert.Len(t, r.Cloud.VMs(), 3)
+}
+
+func TestMachinesOfAPendingRollCannotGoWithoutADrain(t *testing.T) {
+	source := rig.Running(t, rig.Pool("cpu", 2, 5, "a"))
+	rig.Edit(source, source.Objects().Machines[0], func(m *machinev1alpha1.Machine) { m.Labels[machinev1alpha1.NodeLabelKey] = "ip-10-0-0-1" })
+	saved := backUp(source)
+	source.Autoscale(3)
+	r := afterDeath(source, saved)
+	r.NewImage()
+	r.FailFrom(1, "create", "MachineDeployment")
+	result, err := run(r)
+	require.ErrorIs(t, err, rig.ErrInjected)
+	live := kube.ByName(r.Objects().Machines)
+	assert.Len(t, kube.Filter(r.Objects().Machines, machines.Held), 3)
+	assert.NotContains(t, live[result.Adopted[0]].Labels, machinev1alpha1.NodeLabelKey, "its name would be a wrong guess")
+}
+
+func TestEitherOfTwoVMsWithOneNameCanBeGivenUp(t *testing.T) {
+	r := afterDeath(rig.Running(t), nil)
+	first := r.Cloud.VMs()[0]
+	second, err := r.Cloud.CreateVM(first.Machine, first.Class)
+	require.NoError(t, err)
+	require.ErrorContains(t, r.Restore(), second.ID+"), named like "+first.ID)
+	r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations[restore.AbandonVMsAnnotation] = first.ID })
+	require.NoError(t, r.Restore())
+	assert.Equal(t, []actuatortest.VM{first}, r.Cloud.Ledger().Deleted)
 }
 
 func TestAnOutdatedClusterDoesNotHibernateRunningVMs(t *testing.T) {

@@ -1,7 +1,9 @@
 package restore
 
 import (
+	"cmp"
 	"path"
+	"strings"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -21,6 +23,10 @@ type comparison struct {
 	changed sets.Set[string]
 	// gone names the saved Machines that have no VM.
 	gone sets.Set[string]
+	// empty says that the list has no VM at all, as it does under a wrong technical ID.
+	empty bool
+	// nodesHaveOwnNames says that a saved Machine's node is not named after it.
+	nodesHaveOwnNames bool
 	// otherForm is set if the list spells a saved ID differently.
 	otherForm *spellings
 }
@@ -34,18 +40,20 @@ type spellings struct {
 func compare(snapshot *state.Snapshot, vms []cloud.VM) comparison {
 	byName := make(map[string]*machinev1alpha1.Machine, len(vms))
 	byID := make(map[string]*machinev1alpha1.Machine, len(vms))
+	ownNames := false
 	for _, saved := range snapshot.MachineDeployments {
 		for _, machine := range kube.Pointers(saved.Machines) {
 			byName[machine.Name], byID[machine.Spec.ProviderID] = machine, machine
+			ownNames = ownNames || cmp.Or(machine.Labels[machinev1alpha1.NodeLabelKey], machine.Name) != machine.Name
 		}
 	}
-	c := comparison{changed: sets.New[string](), gone: sets.KeySet(byName)}
+	c := comparison{changed: sets.New[string](), gone: sets.KeySet(byName), empty: len(vms) == 0, nodesHaveOwnNames: ownNames}
 	var unmatched []cloud.VM
 	for _, vm := range vms {
 		switch namesake := byName[vm.Machine]; {
 		case byID[vm.ID] != nil:
 			c.gone.Delete(byID[vm.ID].Name)
-		case namesake != nil && path.Base(namesake.Spec.ProviderID) == path.Base(vm.ID):
+		case namesake != nil && strings.EqualFold(path.Base(namesake.Spec.ProviderID), path.Base(vm.ID)):
 			// A Node's ID often has another path than its Machine's, before the same instance ID.
 			c.gone.Delete(vm.Machine)
 			c.otherForm = &spellings{listed: vm, saved: namesake.Spec.ProviderID}
@@ -60,6 +68,9 @@ func compare(snapshot *state.Snapshot, vms []cloud.VM) comparison {
 		case c.gone.Has(vm.Machine):
 			c.gone.Delete(vm.Machine)
 			c.changed.Insert(vm.Machine)
+			if saved := byName[vm.Machine].Spec.ProviderID; saved != "" && len(c.changed) > 1 && len(unmatched) == len(vms) {
+				c.otherForm = &spellings{listed: vm, saved: saved} // VMs are not all created again under their names.
+			}
 		default:
 			c.surplus = append(c.surplus, vm)
 		}

@@ -32,13 +32,19 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	}
 	all := a.takeCensus(saved, staying)
 	grown = slices.ContainsFunc(all, func(c census) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
+	grown = grown || len(joined) > 0 && outgrown(saved, all)
 	if grown {
 		grow(saved, all, wanted)
 	}
 	// A Machine without a VM stays only where its set has room. Otherwise MCM, which
 	// cannot tell at first, might give up a healthy one in its place.
 	replaced := sets.New[string]()
+	liveSets, liveMachines := kube.ByName(a.live.Sets), kube.ByName(a.live.Machines)
 	for _, c := range all {
+		if liveSets[c.set.Name] != nil {
+			// Sets are created after Machines, so MCM has deleted the missing ones since.
+			c.gone = kube.Filter(c.gone, func(m *machinev1alpha1.Machine) bool { return liveMachines[m.Name] != nil })
+		}
 		if room := int(c.set.Spec.Replicas) - len(c.alive); room > 0 && wanted != nil {
 			replaced.Insert(kube.Names(c.gone[:min(room, len(c.gone))])...)
 		}
@@ -50,11 +56,18 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 			metav1.SetMetaDataAnnotation(&machine.ObjectMeta, state.DeletingAnnotation, "true")
 		}
 	}
-	if wanted == nil && !carry.Read(saved.MachineSets).Drainable(a.goal.Worker, saved.MachineSets, saved.Machines) {
+	if wanted == nil && !a.found.empty && !carry.Read(saved.MachineSets).Drainable(a.goal.Worker, saved.MachineSets, saved.Machines) {
 		// MCM would have no class to delete them through, and they have no VM to lose.
 		saved.Machines = slices.DeleteFunc(saved.Machines, func(m machinev1alpha1.Machine) bool { return a.isGone(&m) })
 	}
 	return grown
+}
+
+// outgrown reports whether a deployment that is not rolling has more VMs than replicas.
+// Its set may have room for them, if it was saved before it had followed a scale-down.
+func outgrown(saved *state.Deployment, all []census) bool {
+	used := kube.Filter(all, func(c census) bool { return len(c.alive) > 0 })
+	return len(used) == 1 && int32(len(used[0].alive)) > saved.Replicas
 }
 
 func (a *adoption) isGone(machine *machinev1alpha1.Machine) bool {
@@ -95,6 +108,27 @@ func grow(saved *state.Deployment, all []census, wanted *delegate.MachineDeploym
 		spare -= share
 		resize(c.set, int32(len(c.alive))+share)
 	}
+	if wanted != nil {
+		addInPlaceSurge(saved.Replicas, all, wanted.Strategy)
+	}
+}
+
+// addInPlaceSurge does for a rebuilt set what MCM does when it creates one. Without a surge
+// or an unavailability, an update in place could not go on.
+func addInPlaceSurge(replicas int32, all []census, strategy machinev1alpha1.MachineDeploymentStrategy) {
+	if !machines.InPlace(strategy) || machines.Manual(strategy) || !isRebuilt(all[0].set) {
+		return
+	}
+	var total int32
+	for _, c := range all {
+		total += c.set.Spec.Replicas
+	}
+	pace, current := machines.Pace(strategy), all[0].set
+	surge, _ := intstr.GetScaledValueFromIntOrPercent(pace.MaxSurge, int(replicas), true)
+	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(pace.MaxUnavailable, int(replicas), false)
+	if unavailable == 0 && total == replicas && current.Spec.Replicas < replicas {
+		current.Spec.Replicas += min(int32(surge), 1)
+	}
 }
 
 // resize also removes MCM's notes of the deployment's earlier size. With them it would
@@ -106,7 +140,7 @@ func resize(set *machinev1alpha1.MachineSet, replicas int32) {
 }
 
 // forgetVM has MCM look for a VM of the Machine's name, and create one if there is none.
-// So a VM that the list has merely missed is kept.
+// If the list has merely missed the VM, MCM finds it.
 func forgetVM(machine *machinev1alpha1.Machine) {
 	machine.Spec.ProviderID = ""
 	delete(machine.Labels, machinev1alpha1.NodeLabelKey)

@@ -22,7 +22,7 @@ import (
 
 // This file has the steps of a replay that hold invariant 10.
 
-func (r *replay) recovering() bool {
+func (r *restoration) recovering() bool {
 	return r.worker.Annotations[workers.RequireListAnnotation] != ""
 }
 
@@ -44,18 +44,27 @@ func (r *replay) compareWithCloud(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Of two VMs with one name the first gets the Machine, so one that is given up comes last.
+	if r.worker.Annotations[AbandonVMsAnnotation] != "" {
+		givenUp := func(vm cloud.VM) bool { return workers.AbandonsVM(r.worker, vm.ID, "") }
+		vms = slices.Concat(slices.DeleteFunc(slices.Clone(vms), givenUp), kube.Filter(vms, givenUp))
+	}
 	found := compare(r.snapshot, vms)
 	if err := r.refuseDoubtfulList(found, vms); err != nil {
 		return err
 	}
 	a := &adoption{goal: rollout.Goal{Worker: r.worker, Wanted: r.wanted}, snapshot: r.snapshot, found: found, live: &machines.Objects{}}
-	if len(found.unknown) > 0 {
-		if a.live, err = machines.Read(ctx, r.client, r.worker.Namespace, machines.Machines|machines.Sets); err != nil {
+	if len(found.unknown) > 0 || len(found.gone) > 0 {
+		live, err := machines.Read(ctx, r.client, r.worker.Namespace, machines.Tree)
+		if err != nil {
 			return err
+		}
+		if !r.leftByEarlierAttempt(live) {
+			a.live = live
 		}
 	}
 	a.run()
-	if err := r.giveUp(a.unfit); err != nil {
+	if err := r.giveUp(a.unfit, vms); err != nil {
 		return err
 	}
 	r.grown, r.result.Adopted, r.result.Unverified, r.result.Gone = a.grown, a.adopted, a.unverified, a.gone
@@ -68,7 +77,8 @@ func (r *replay) refuseDoubtfulList(found comparison, vms []cloud.VM) error {
 		return fmt.Errorf("%w for %s: ListVMs returns %s, and that Machine was saved with provider ID %s; "+
 			"MCM would delete the VMs that are adopted under such IDs, so return them as the MCM driver does",
 			delegate.ErrInvalidOutput, kube.Describe(r.worker), found.otherForm.listed, found.otherForm.saved)
-	case shoot.WantsHibernation(r.cluster) && (r.recovering() && len(vms) > 0 || shoot.Hibernated(r.cluster) && len(found.unknown) > 0):
+	case shoot.WantsHibernation(r.cluster) && len(vms) > 0 &&
+		(r.recovering() || len(found.unknown) == len(vms) || shoot.Hibernated(r.cluster) && len(found.unknown) > 0):
 		return fmt.Errorf("%w: the Cluster of %s asks for hibernation, which would delete the VMs %s; if the Cluster is out of date, turn hibernation off in it; "+
 			"otherwise delete the VMs in the cloud", ErrUnwanted, kube.Describe(r.worker), prose.List(cloud.Describe(vms)))
 	default:
@@ -77,7 +87,7 @@ func (r *replay) refuseDoubtfulList(found comparison, vms []cloud.VM) error {
 }
 
 // giveUp refuses VMs that fit no deployment, unless an operator has abandoned them.
-func (r *replay) giveUp(unfit []cloud.VM) error {
+func (r *replay) giveUp(unfit, all []cloud.VM) error {
 	kept := kube.Filter(unfit, func(vm cloud.VM) bool { return !workers.AbandonsVM(r.worker, vm.ID, vm.Machine) })
 	if len(kept) == 0 {
 		for _, vm := range unfit {
@@ -93,13 +103,19 @@ func (r *replay) giveUp(unfit []cloud.VM) error {
 			ids = append(ids, vm.ID)
 		}
 	}
+	described := cloud.Describe(kept)
+	for i, vm := range kept {
+		if twin := slices.IndexFunc(all, func(other cloud.VM) bool { return other.Machine == vm.Machine && other != vm }); twin >= 0 {
+			described[i] += ", named like " + all[twin].ID
+		}
+	}
 	return fmt.Errorf("%w: MCM would delete %s without a drain, because the name fits no deployment of %s, or is that of another VM too: %s; "+
 		"if a pool or zone is missing from the spec, add it; if the Cluster's technical ID has changed, change it back; "+
 		"or give the VMs up by annotating the Worker with %s=%s",
-		ErrUnwanted, prose.Count(len(kept), "VM"), kube.Describe(r.worker), prose.List(cloud.Describe(kept)), AbandonVMsAnnotation, strings.Join(ids, ","))
+		ErrUnwanted, prose.Count(len(kept), "VM"), kube.Describe(r.worker), prose.List(described), AbandonVMsAnnotation, strings.Join(ids, ","))
 }
 
-// growSets serves a retry whose list has more VMs than the attempt that created the sets.
+// growSets serves a seed whose sets are older than some of the VMs.
 func (r *replay) growSets(ctx context.Context) error {
 	planned := kube.ByName(r.plan.sets)
 	short := slices.DeleteFunc(slices.Clone(r.live.Sets), func(set *machinev1alpha1.MachineSet) bool {

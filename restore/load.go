@@ -12,6 +12,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/state"
 )
@@ -49,7 +50,10 @@ func (r *restoration) lookElsewhere(ctx context.Context) ([]byte, error) {
 		}
 		why = fmt.Sprintf("ShootState %s does not exist", key)
 	}
-	if _, lists := r.delegate.(delegate.VMLister); lists || provablyEmpty {
+	// In the middle of gardenlet's flow the state may still arrive, and would not fit rebuilt sets.
+	mayArrive := r.owner != state.OwnerExtension && shoot.Unfinished(r.cluster, gardencorev1beta1.LastOperationTypeRestore) &&
+		r.worker.Annotations[lifecycle.RecoveryAnnotation] == ""
+	if _, lists := r.delegate.(delegate.VMLister); lists && !mayArrive || provablyEmpty {
 		return nil, nil
 	}
 	return nil, fmt.Errorf(`%w from %s, and %s; put the source's state into status.state, or {"machineDeployments":{}} if it had no machines`,

@@ -101,7 +101,10 @@ func (p *plan) addWanted(wanted delegate.MachineDeployment, saved *state.Deploym
 	}
 	p.goal.Wanted = append(p.goal.Wanted, wanted)
 	p.goal.Saved[wanted.Name] = kept
-	p.addObjects(saved, carried, wanted.ClassName, p.goal.Hibernating || hasSurplus(saved) || grown && saved.Replicas > wanted.Maximum)
+	rolls := slices.ContainsFunc(saved.MachineSets, func(set machinev1alpha1.MachineSet) bool {
+		return set.Spec.Replicas > 0 && set.Spec.Selector != nil && set.Spec.Template.Spec.Class.Name != wanted.ClassName
+	})
+	p.addObjects(saved, carried, wanted.ClassName, p.goal.Hibernating || rolls || hasSurplus(saved) || saved.Replicas > wanted.Maximum)
 }
 
 // addRemoved sizes the deployment and its sets to the Machines that stay for now, so

@@ -23,6 +23,8 @@ import (
 // replay carries what one step of a replay leaves for a later one.
 type replay struct {
 	*restoration
+	// retry says that an earlier attempt has begun to write.
+	retry    bool
 	snapshot *state.Snapshot
 	wanted   delegate.MachineDeployments
 	// grown names the deployments whose replicas were raised for adopted VMs.
@@ -43,6 +45,8 @@ func (r *replay) run(ctx context.Context) error {
 		r.makePlan,
 		r.markReplaying,
 		r.stopMCM,
+		r.readLive,
+		r.releaseEarlierAttempt,
 		r.refuseConflicts,
 		r.releaseEarlyClasses,
 		// Invariant 4 is the order of the rest.
@@ -98,10 +102,12 @@ func (r *replay) stopMCM(ctx context.Context) error {
 	return err
 }
 
-func (r *replay) refuseConflicts(ctx context.Context) (err error) {
-	if r.live, err = machines.Read(ctx, r.client, r.worker.Namespace, machines.Tree|machines.Classes); err != nil {
-		return err
-	}
+func (r *replay) readLive(ctx context.Context) (err error) {
+	r.live, err = machines.Read(ctx, r.client, r.worker.Namespace, machines.Tree|machines.Classes)
+	return err
+}
+
+func (r *replay) refuseConflicts(context.Context) error {
 	return r.plan.conflicts(r.live)
 }
 

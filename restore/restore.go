@@ -122,9 +122,9 @@ func (r *restoration) run(ctx context.Context) error {
 		return err
 	}
 	// Invariant 5: MCM may have replaced machines since, which must stay gone.
-	r.result.Resumed = verdict == lifecycle.Skip && !r.hasLostItsObjects()
+	r.result.Resumed = verdict == lifecycle.Skip && !r.mayLackMachines()
 	if !r.result.Resumed {
-		replay := &replay{restoration: r}
+		replay := &replay{restoration: r, retry: r.view.Stage == lifecycle.ReplayingStage}
 		if err := replay.run(ctx); err != nil {
 			return errors.Join(err, replay.removeLateObjects(ctx))
 		}
@@ -150,11 +150,12 @@ func (r *restoration) observe(ctx context.Context) (_ lifecycle.Verdict, err err
 	return r.view.Permit(lifecycle.Restore)
 }
 
-// hasLostItsObjects reports whether a running Worker has an empty namespace. Its state
-// names no machines then, but the cloud may have some.
-func (r *restoration) hasLostItsObjects() bool {
+// mayLackMachines reports whether a running Worker is to be compared with the cloud: its
+// namespace is empty, or an operator says that its objects are out of date.
+func (r *restoration) mayLackMachines() bool {
 	_, lists := r.delegate.(delegate.VMLister)
-	return lists && !r.view.Objects && !r.view.Deleting && len(r.worker.Spec.Pools) > 0
+	emptied := !r.view.Objects && len(r.worker.Spec.Pools) > 0
+	return lists && !r.view.Deleting && (emptied || r.recovering())
 }
 
 func (r *restoration) confirm(ctx context.Context) error {

@@ -5,9 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 
+	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/shoot"
@@ -98,6 +103,8 @@ func (r *recovery) checkCluster() error {
 	switch {
 	case r.cluster == nil, workers.LostCluster(r.wanted, r.cluster):
 		return fmt.Errorf("the destination has no Cluster %s with the Shoot: create it", r.values.Namespace)
+	case r.namedAfterAnotherShoot():
+		return fmt.Errorf("the backup's deployments are not named after %q: give the destination's Cluster the Shoot's status.technicalID", helper.TechnicalID(r.wanted, r.cluster))
 	case shoot.Failed(r.cluster):
 		return errors.New("the Shoot in the destination's Cluster has failed, so the extension would skip its Worker: retry the Shoot")
 	case shoot.WantsHibernation(r.cluster) && len(r.result.Snapshot.Machines()) > 0:
@@ -105,4 +112,19 @@ func (r *recovery) checkCluster() error {
 	default:
 		return nil
 	}
+}
+
+// namedAfterAnotherShoot reports whether the backup shows another technical ID than the
+// destination. A lister would then look for the wrong Shoot's VMs, and find none.
+func (r *recovery) namedAfterAnotherShoot() bool {
+	names := slices.Collect(maps.Keys(r.result.Snapshot.MachineDeployments))
+	if r.backup.Worker != nil {
+		for _, published := range r.backup.Worker.Status.MachineDeployments {
+			names = append(names, published.Name)
+		}
+	}
+	own := helper.TechnicalID(r.wanted, r.cluster) + "-"
+	return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool {
+		return strings.HasPrefix(name, own) || !strings.HasPrefix(name, v1beta1constants.TechnicalIDPrefix)
+	})
 }

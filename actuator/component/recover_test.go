@@ -208,6 +208,7 @@ func TestRecoverRefusesBeforeItWrites(t *testing.T) {
 		"no spec.type":         func(o *outage) { o.backup.Worker.Spec = extensionsv1alpha1.WorkerSpec{} },
 		"take another":         func(o *outage) { o.backup.Worker.Status.State = &runtime.RawExtension{Raw: []byte(`{"state":"AAAA"}`)} },
 		"taken during a move":  func(o *outage) { o.backup.Worker.Annotations[lifecycle.MoveAnnotation] = `{"to":"elsewhere"}` },
+		"status.technicalID":   func(o *outage) { o.Cluster.Shoot.Status.TechnicalID = "shoot--other"; o.away.Supply() },
 		"no part of this":      func(o *outage) { o.away.Request() },
 		"asks for hibernation": func(o *outage) { o.SetHibernation(true); o.away.Supply() },
 		"has no Cluster": func(o *outage) {
@@ -258,5 +259,27 @@ func TestAMoveReplacesAVMThatTheCloudHasLost(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []string{lost.Machine}, result.Retired)
 		assert.Len(t, o.Cloud.Ledger().Since(o.ledger).Deleted, 1)
+	})
+}
+
+func TestAWorkerCanBeDeletedInTheMiddleOfItsRecovery(t *testing.T) {
+	inOutage(t, func(t *testing.T, o *outage) {
+		uncut := o.around
+		o.around = func(_ context.Context, call intercept.Call, do func() error) error {
+			if call.Verb == "create" && call.Kind == "MachineDeployment" {
+				return errMoveCut
+			}
+			return do()
+		}
+		_, err := o.recover()
+		require.Error(t, err)
+		require.NoError(t, o.away.Component().Destroy(t.Context()))
+		o.serve(o.away)
+		require.Nil(t, o.find(o.away))
+
+		o.around = uncut
+		_, err = o.recover()
+		require.NoError(t, err)
+		o.requireRecovered()
 	})
 }

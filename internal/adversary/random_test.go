@@ -70,9 +70,14 @@ func TestRandom(t *testing.T) {
 // Few runs reach these cases.
 func TestRareRuns(t *testing.T) {
 	for name, number := range map[string]int{
-		"two stale replicas replay a pool that has drained":       8204,
-		"the stage is removed between the fence and the seal":     9019,
-		"a Worker without its stage and its snapshot is restored": 3901,
+		"two stale replicas replay a pool that has drained":             8204,
+		"the stage is removed between the fence and the seal":           9019,
+		"a Worker without its stage and its snapshot is restored":       3901,
+		"the end of a move that survives is being deleted":              2038,
+		"a snapshot was taken in the middle of a scale-down":            1954,
+		"a second replay follows a scale-down":                          1944,
+		"a restore with a lister is asked for before the state arrives": 6942,
+		"a Migrate interrupts a replay that has adopted VMs":            1054,
 	} {
 		assert.Empty(t, play(t, number).failure, name)
 	}

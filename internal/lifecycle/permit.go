@@ -139,7 +139,8 @@ func (v *View) howToCloseTheMove() string {
 func (v *View) RequireSnapshotIsKept() error {
 	// A Worker that was terminating when Move claimed it could not get the move's finalizer.
 	handingOver := v.Phase() == Standby && v.record.To != ""
-	if v.Phase() != Sealed && v.Phase() != Releasing && !handingOver ||
+	fromBackup := v.live.Annotations[RecoveryAnnotation] != "" && v.stamp.By != v.live.UID
+	if v.Phase() != Sealed && v.Phase() != Releasing && !handingOver || fromBackup && !handingOver ||
 		!v.Deleting || held(v.live) || v.live.Status.LastOperation == nil || !namesMachines(workers.State(v.live)) {
 		return nil
 	}

@@ -33,6 +33,9 @@ func ResumeRecovery(live *extensionsv1alpha1.Worker) (open bool, err error) {
 	v := Glance(live)
 	v.Objects = v.Stage == RunningStage || v.Marker
 	switch phase := v.Phase(); {
+	case v.Deleting && (v.record.open() || held(live)):
+		return false, errors.New("the destination's Worker is being deleted, and only its move keeps it from deleting the VMs: if the other seed is the dead one, " +
+			"ask it for migrate, wait until its machine objects are gone, " + override + ", and run the recovery again")
 	case v.record.open() || held(live):
 		return false, errors.New("the destination's Worker is part of a move: if the other seed is the dead one, " + override + ", and ask it for restore")
 	case live.Annotations[RecoveryAnnotation] == "":

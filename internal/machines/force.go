@@ -1,6 +1,7 @@
 package machines
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -33,6 +34,16 @@ func RestoreDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.M
 	return relabel(ctx, c, spared, "removing the force-deletion label from %s: %w", func(m *metav1.ObjectMeta) {
 		delete(m.Labels, ForceDeletionLabel)
 		delete(m.Annotations, forcedAnnotation)
+	})
+}
+
+// GoEarly has a scale-down take these Machines before the others, but after the autoscaler's picks.
+func GoEarly(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
+	ordinary := kube.Filter(all, func(m *machinev1alpha1.Machine) bool {
+		return cmp.Or(m.Annotations[PriorityAnnotation], "3") == "3"
+	})
+	return relabel(ctx, c, ordinary, "lowering the priority of %s: %w", func(m *metav1.ObjectMeta) {
+		metav1.SetMetaDataAnnotation(m, PriorityAnnotation, "2")
 	})
 }
 

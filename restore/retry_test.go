@@ -1,0 +1,60 @@
+package restore_test
+
+import (
+	"testing"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/workerkit/workerkit/internal/rig"
+)
+
+func TestARetryWithOtherInputsTouchesNoVM(t *testing.T) {
+	type inputs struct{ old, current []byte }
+	setImage := func(r *rig.Rig, version string) {
+		r.EditPool(func(pool *extensionsv1alpha1.WorkerPool) { pool.MachineImage.Version = version })
+	}
+	missing := func(r *rig.Rig, places ...int) {
+		vms := r.Cloud.VMs()
+		editedList(r, func(listed map[string]string) {
+			for _, i := range places {
+				delete(listed, vms[i].ID)
+			}
+		})
+	}
+	for name, attempts := range map[string][2]func(*rig.Rig, inputs){
+		"no snapshot, then one":          {func(*rig.Rig, inputs) {}, func(r *rig.Rig, in inputs) { r.SetState(in.old) }},
+		"an old snapshot, then a newer":  {func(r *rig.Rig, in inputs) { r.SetState(in.old) }, func(r *rig.Rig, in inputs) { r.SetState(in.current) }},
+		"a snapshot, then none":          {func(r *rig.Rig, in inputs) { r.SetState(in.old) }, func(r *rig.Rig, _ inputs) { r.SetState(nil) }},
+		"a wrong image, then the right":  {func(r *rig.Rig, _ inputs) { setImage(r, "2.0.0") }, func(r *rig.Rig, _ inputs) { setImage(r, "1.0.0") }},
+		"a short list, then a whole one": {func(r *rig.Rig, _ inputs) { missing(r, 0, 7) }, func(r *rig.Rig, _ inputs) { r.ListVMs() }},
+		"the same with a snapshot": {
+			func(r *rig.Rig, in inputs) { r.SetState(in.old); missing(r, 0, 7) }, func(r *rig.Rig, _ inputs) { r.ListVMs() },
+		},
+		"an adopted VM dies": {
+			func(r *rig.Rig, in inputs) { r.SetState(in.old) }, func(r *rig.Rig, _ inputs) { require.NoError(r.T, r.Cloud.DeleteVM(r.Cloud.VMs()[7].ID)) },
+		},
+	} {
+		for _, kind := range []string{"Machine", "MachineSet", "MachineClass", "MachineDeployment"} {
+			rig.Test(t, name+"/"+kind, func(t *testing.T) {
+				source := rig.Running(t)
+				in := inputs{old: backUp(source)}
+				source.Autoscale(5)
+				in.current = backUp(source)
+				r := afterDeath(source, nil)
+				attempts[0](r, in)
+				r.FailFrom(2, "create", kind)
+				_, err := run(r)
+				require.ErrorIs(t, err, rig.ErrInjected)
+
+				r.Around = nil
+				attempts[1](r, in)
+				untouched := r.Untouched()
+				require.NoError(t, r.Restore())
+				untouched()
+				assert.Len(t, r.Machines(), len(r.Cloud.VMs()))
+			})
+		}
+	}
+}
