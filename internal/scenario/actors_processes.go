@@ -75,17 +75,17 @@ func cutFrom(matches callMatcher) intercept.Around {
 	}
 }
 
-// askWhileDown stops the extension, so that the test can run the operation itself.
-func (e *moveEnd) askWhileDown(operation string) {
+// askForMigrateWhileDown stops the extension, so that the test can run the operation itself.
+func (e *moveEnd) askForMigrateWhileDown() {
 	e.t.Helper()
 	e.stopExtension()
-	e.ask(operation)
+	e.ask(v1beta1constants.GardenerOperationMigrate)
 }
 
 func mcmStartedAfterReleaseOf(released int) func(*testing.T, ExtensionWorld) {
 	return func(t *testing.T, world ExtensionWorld) {
 		m := newMoveTest(t, world)
-		m.from.askWhileDown(v1beta1constants.GardenerOperationMigrate)
+		m.from.askForMigrateWhileDown()
 		cut := cutAfter(released, "delete", "Machine")
 		if released == fewVMs {
 			cut = cutFrom(func(call intercept.Call) bool { return call.Writes() && len(m.from.Machines()) == 0 })
@@ -109,7 +109,7 @@ func mcmStartedWhileClassIsHeld(t *testing.T, world ExtensionWorld) {
 	m := newMoveTest(t, world)
 	class := m.from.Objects().Classes[0]
 	require.NoError(t, m.from.Client.Patch(t.Context(), class, mergePatch(`{"metadata":{"finalizers":[%q,"example.com/hold"]}}`, machines.Finalizer)))
-	m.from.askWhileDown(v1beta1constants.GardenerOperationMigrate)
+	m.from.askForMigrateWhileDown()
 	var checks atomic.Int32 // of whether the class is gone
 	require.ErrorIs(t, m.from.serve(cutFrom(func(call intercept.Call) bool {
 		return call.Verb == "list" && call.Kind == "MachineClass" && m.from.Objects().Classes[0].DeletionTimestamp != nil && checks.Add(1) > 4
@@ -122,7 +122,7 @@ func mcmStartedWhileClassIsHeld(t *testing.T, world ExtensionWorld) {
 }
 
 func mcmStartedAfterCut(m *moveTest, at callMatcher) bool {
-	m.from.askWhileDown(v1beta1constants.GardenerOperationMigrate)
+	m.from.askForMigrateWhileDown()
 	err := m.from.serve(cutFrom(at))
 	if err == nil {
 		return false
@@ -134,7 +134,7 @@ func mcmStartedAfterCut(m *moveTest, at callMatcher) bool {
 }
 
 func mcmStartedDuringMigrate(m *moveTest, at callMatcher) bool {
-	m.from.askWhileDown(v1beta1constants.GardenerOperationMigrate)
+	m.from.askForMigrateWhileDown()
 	replica := m.from.startReplica(at)
 	if !replica.awaitFrozen() {
 		return false
@@ -298,7 +298,7 @@ func (m *moveTest) moveOverLeftovers(from, to *moveEnd) {
 
 // staleMigrate goes on when the Worker has left, grown and come back.
 func staleMigrate(m *moveTest, at callMatcher) bool {
-	m.from.askWhileDown(v1beta1constants.GardenerOperationMigrate)
+	m.from.askForMigrateWhileDown()
 	replica := m.from.startReplica(at)
 	if !replica.awaitFrozen() {
 		return false

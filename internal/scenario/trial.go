@@ -13,7 +13,6 @@ import (
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
-	"github.com/workerkit/workerkit/actuator/component"
 	"github.com/workerkit/workerkit/actuator/controller"
 	"github.com/workerkit/workerkit/examples/provider"
 	"github.com/workerkit/workerkit/internal/intercept"
@@ -53,24 +52,6 @@ func trialOf(s *Shoot) *trial {
 	return m
 }
 
-// begin creates the VMs in the source.
-func (m *trial) begin() {
-	m.t.Helper()
-	m.from.Deploy()
-	m.takeStock()
-}
-
-// beginByHand is begin for a Worker that no controller of the world serves, so
-// that the test can interrupt its operations. See [Site.serve].
-func (m *trial) beginByHand() {
-	m.t.Helper()
-	m.Type = "by-hand"
-	m.from.Request()
-	require.NoError(m.t, m.from.serve(uncut))
-	m.from.Settle()
-	m.takeStock()
-}
-
 func (m *trial) takeStock() {
 	m.t.Helper()
 	m.healthy = m.Cloud.VMs()
@@ -86,24 +67,10 @@ func (m *trial) gone() []actuatortest.VM {
 	return kube.Filter(m.healthy, func(vm actuatortest.VM) bool { return slices.Contains(deleted, vm) })
 }
 
-// leave has the source migrated, and returns its state.
-func (m *trial) leave() []byte {
-	m.t.Helper()
-	require.NoError(m.t, m.from.Component().Migrate(m.t.Context()))
-	return m.sealedState()
-}
-
 func (m *trial) sealedState() []byte {
 	m.t.Helper()
 	require.NoError(m.t, m.from.Component().WaitMigrate(m.t.Context()))
 	return workers.State(m.from.Worker())
-}
-
-func (m *trial) requestRestore(saved []byte, opts ...component.Option) *component.Worker {
-	m.t.Helper()
-	destination := m.to.Component(opts...)
-	require.NoError(m.t, destination.Restore(m.t.Context(), ShootState(saved)))
-	return destination
 }
 
 // interruptRestore runs a Restore that gets to create so many objects of a kind.
@@ -113,13 +80,6 @@ func (m *trial) interruptRestore(creates int, kind string) {
 	m.note(err)
 	require.ErrorIs(m.t, err, errCut)
 	require.Equal(m.t, mcm.Stopped, m.to.MCM())
-}
-
-func (m *trial) move() *component.MoveResult {
-	m.t.Helper()
-	result, err := component.Move(m.t.Context(), m.from.Key().Name, m.from.Location, m.to.Location)
-	m.restored(err)
-	return result
 }
 
 // note records what a Restore returned.
