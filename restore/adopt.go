@@ -29,6 +29,8 @@ type adoption struct {
 	found    comparison
 	// live has the Machines and sets that the seed has already.
 	live *machines.Objects
+	// unlisted names the VMs that only an earlier attempt has seen.
+	unlisted sets.Set[string]
 
 	adopted, unverified, gone []string
 	unfit                     []cloud.VM
@@ -49,10 +51,19 @@ func (a *adoption) run() {
 	names := sets.List(sets.KeySet(wanted).Union(sets.KeySet(a.snapshot.MachineDeployments)))
 	newcomers := a.sortNewcomers(names)
 	a.grown = sets.New[string]()
+	waiting := kube.Filter(a.live.Machines, func(m *machinev1alpha1.Machine) bool {
+		return m.Labels[machines.RecoveredLabel] != "" && len(m.OwnerReferences) == 0
+	})
 	for _, name := range names {
 		saved := cmp.Or(a.snapshot.MachineDeployments[name], &state.Deployment{})
 		a.forgetChangedVMs(saved)
 		joined := a.adoptInto(saved, wanted[name], newcomers[name])
+		for _, set := range kube.Pointers(saved.MachineSets) {
+			// An earlier attempt may have adopted a VM, and failed before it had made room.
+			if set.Spec.Selector != nil && slices.ContainsFunc(membersOf(set, waiting), func(m *machinev1alpha1.Machine) bool { return !wasDeleting(m) }) {
+				joined.Insert(set.Name)
+			}
+		}
 		if len(joined) > 0 {
 			a.snapshot.MachineDeployments[name] = saved
 		}
@@ -98,6 +109,11 @@ func (a *adoption) adoptInto(saved *state.Deployment, wanted *delegate.MachineDe
 		machine := machineFor(vm, set, how)
 		if a.found.nodesHaveOwnNames {
 			delete(machine.Labels, machinev1alpha1.NodeLabelKey) // MCM would drain no node of a wrong name.
+		}
+		if a.unlisted.Has(vm.Machine) {
+			// MCM looks for the VM by name. The Machine keeps its label, for the next attempt.
+			machine.Spec.ProviderID = ""
+			delete(machine.Labels, machinev1alpha1.NodeLabelKey)
 		}
 		saved.Machines = append(saved.Machines, machine)
 		joined.Insert(set.Name)

@@ -221,7 +221,7 @@ func TestAPoolThatTheBackupLacksIsAdoptedOnceItIsInTheSpec(t *testing.T) {
 	untouched()
 }
 
-func TestAPoolThatWasRemovedAfterTheSnapshotIsNoObstacle(t *testing.T) {
+func TestWhatWasRemovedAfterTheSnapshotStaysRemoved(t *testing.T) {
 	for name, change := range map[string]func(*extensionsv1alpha1.Worker){
 		"pool": func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] },
 		"zone": func(w *extensionsv1alpha1.Worker) { w.Spec.Pools[1].Zones = w.Spec.Pools[1].Zones[:1] },
@@ -233,6 +233,13 @@ func TestAPoolThatWasRemovedAfterTheSnapshotIsNoObstacle(t *testing.T) {
 			require.NoError(t, source.Reconcile())
 			want, untouched := source.Machines(), source.Untouched()
 			r := afterDeath(source, saved)
+			if name == "zone" {
+				// A list that has missed its VMs would look the same.
+				require.ErrorIs(t, r.Restore(), restore.ErrUnwanted)
+				r.EditWorker(func(w *extensionsv1alpha1.Worker) {
+					w.Annotations[restore.AbandonAnnotation] = "shoot--test--demo-gpu-z2"
+				})
+			}
 			require.NoError(t, r.Restore())
 			untouched()
 			assert.Equal(t, want, r.Machines())

@@ -23,8 +23,6 @@ type comparison struct {
 	changed sets.Set[string]
 	// gone names the saved Machines that have no VM.
 	gone sets.Set[string]
-	// empty says that the list has no VM at all, as it does under a wrong technical ID.
-	empty bool
 	// nodesHaveOwnNames says that a saved Machine's node is not named after it.
 	nodesHaveOwnNames bool
 	// otherForm is set if the list spells a saved ID differently.
@@ -47,7 +45,7 @@ func compare(snapshot *state.Snapshot, vms []cloud.VM) comparison {
 			ownNames = ownNames || cmp.Or(machine.Labels[machinev1alpha1.NodeLabelKey], machine.Name) != machine.Name
 		}
 	}
-	c := comparison{changed: sets.New[string](), gone: sets.KeySet(byName), empty: len(vms) == 0, nodesHaveOwnNames: ownNames}
+	c := comparison{changed: sets.New[string](), gone: sets.KeySet(byName), nodesHaveOwnNames: ownNames}
 	var unmatched []cloud.VM
 	for _, vm := range vms {
 		switch namesake := byName[vm.Machine]; {

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/state"
@@ -55,10 +54,6 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 		} else {
 			metav1.SetMetaDataAnnotation(&machine.ObjectMeta, state.DeletingAnnotation, "true")
 		}
-	}
-	if wanted == nil && !a.found.empty && !carry.Read(saved.MachineSets).Drainable(a.goal.Worker, saved.MachineSets, saved.Machines) {
-		// MCM would have no class to delete them through, and they have no VM to lose.
-		saved.Machines = slices.DeleteFunc(saved.Machines, func(m machinev1alpha1.Machine) bool { return a.isGone(&m) })
 	}
 	return grown
 }

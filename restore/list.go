@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/cloud"
@@ -49,17 +50,22 @@ func (r *replay) compareWithCloud(ctx context.Context) error {
 		givenUp := func(vm cloud.VM) bool { return workers.AbandonsVM(r.worker, vm.ID, "") }
 		vms = slices.Concat(slices.DeleteFunc(slices.Clone(vms), givenUp), kube.Filter(vms, givenUp))
 	}
+	if err := r.preferServedObjects(ctx, vms); err != nil {
+		return err
+	}
 	found := compare(r.snapshot, vms)
 	if err := r.refuseDoubtfulList(found, vms); err != nil {
 		return err
 	}
 	a := &adoption{goal: rollout.Goal{Worker: r.worker, Wanted: r.wanted}, snapshot: r.snapshot, found: found, live: &machines.Objects{}}
-	if len(found.unknown) > 0 || len(found.gone) > 0 {
+	if len(found.unknown) > 0 || len(found.gone) > 0 || r.retry {
 		live, err := machines.Read(ctx, r.client, r.worker.Namespace, machines.Tree)
 		if err != nil {
 			return err
 		}
-		if !r.leftByEarlierAttempt(live) {
+		if r.leftByEarlierAttempt(live) {
+			a.remember(live.Machines, vms)
+		} else {
 			a.live = live
 		}
 	}
@@ -68,6 +74,34 @@ func (r *replay) compareWithCloud(ctx context.Context) error {
 		return err
 	}
 	r.grown, r.result.Adopted, r.result.Unverified, r.result.Gone = a.grown, a.adopted, a.unverified, a.gone
+	return nil
+}
+
+// preferServedObjects serves a seed whose etcd was restored. Its objects stay, so the plan
+// must start from them, and not from a snapshot of another age.
+func (r *replay) preferServedObjects(ctx context.Context, vms []cloud.VM) error {
+	if !r.recovering() {
+		return nil
+	}
+	live, err := machines.Read(ctx, r.client, r.worker.Namespace, machines.Deployments)
+	if err != nil || !slices.ContainsFunc(live.Deployments, machines.Held) {
+		return err
+	}
+	served, err := state.Capture(ctx, r.client, r.worker.Namespace)
+	if err != nil {
+		return err
+	}
+	known := sets.New(kube.Names(served.Machines())...)
+	for _, vm := range vms {
+		known.Insert(vm.Machine)
+	}
+	for name, deployment := range served.MachineDeployments {
+		if saved := r.snapshot.MachineDeployments[name]; saved != nil {
+			// If the list has missed one of these, its Machine gets it a drain.
+			deployment.Machines = append(deployment.Machines, slices.DeleteFunc(saved.Machines, func(m machinev1alpha1.Machine) bool { return known.Has(m.Name) })...)
+		}
+		r.snapshot.MachineDeployments[name] = deployment
+	}
 	return nil
 }
 

@@ -6,8 +6,10 @@ import (
 	"slices"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/cloud"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -25,6 +27,38 @@ func (r *replay) leftByEarlierAttempt(live *machines.Objects) bool {
 		}) &&
 		!slices.ContainsFunc(live.Sets, machines.Held) &&
 		!slices.ContainsFunc(live.Deployments, machines.Held)
+}
+
+// remember adopts the VMs of an earlier attempt that neither the list nor the snapshot has
+// now. The list may have missed them, and without a Machine they would be swept.
+func (a *adoption) remember(earlier []*machinev1alpha1.Machine, vms []cloud.VM) {
+	known := sets.New(kube.Names(a.snapshot.Machines())...)
+	for _, vm := range vms {
+		known.Insert(vm.Machine)
+	}
+	var deployments []string
+	for _, wanted := range a.goal.Wanted {
+		deployments = append(deployments, wanted.Name)
+	}
+	a.unlisted = sets.New[string]()
+	for _, m := range earlier {
+		_, fits := cloud.OriginOf(m.Name, deployments)
+		hadVM := m.Spec.ProviderID != "" || slices.Contains([]string{machines.Adopted, machines.Unverified}, m.Labels[machines.RecoveredLabel])
+		if fits && hadVM && !wasDeleting(m) && !known.Has(m.Name) {
+			a.unlisted.Insert(m.Name)
+			a.found.unknown = append(a.found.unknown, cloud.VM{ID: m.Spec.ProviderID, Machine: m.Name})
+		}
+	}
+	if len(a.unlisted) == 0 {
+		return
+	}
+	// The list is in doubt, so these must not take the room of saved Machines that it lacks too.
+	for _, m := range earlier {
+		if _, fits := cloud.OriginOf(m.Name, deployments); fits && !wasDeleting(m) && a.isGone(m) {
+			a.found.gone.Delete(m.Name)
+			a.found.changed.Insert(m.Name)
+		}
+	}
 }
 
 // releaseEarlierAttempt removes its objects if they are not the planned ones. A mixture of
@@ -59,7 +93,7 @@ func (p *plan) includes(live *machines.Objects) bool {
 	return !slices.ContainsFunc(live.Machines, func(m *machinev1alpha1.Machine) bool {
 		want := plannedMachines[m.Name]
 		return want == nil || !maps.Equal(m.Labels, want.Labels) || m.Spec.ProviderID != want.Spec.ProviderID ||
-			m.Spec.Class != want.Spec.Class || m.DeletionTimestamp != nil && !wasDeleting(want)
+			m.Spec.Class != want.Spec.Class || m.DeletionTimestamp != nil && !wasDeleting(want) || machines.Held(want) && !machines.Held(m)
 	}) && !slices.ContainsFunc(live.Sets, func(s *machinev1alpha1.MachineSet) bool {
 		want := plannedSets[s.Name]
 		return want == nil || !maps.Equal(s.Labels, want.Labels) || s.Spec.Replicas != want.Spec.Replicas

@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
 )
 
@@ -32,9 +34,6 @@ func TestARetryWithOtherInputsTouchesNoVM(t *testing.T) {
 		"the same with a snapshot": {
 			func(r *rig.Rig, in inputs) { r.SetState(in.old); missing(r, 0, 7) }, func(r *rig.Rig, _ inputs) { r.ListVMs() },
 		},
-		"an adopted VM dies": {
-			func(r *rig.Rig, in inputs) { r.SetState(in.old) }, func(r *rig.Rig, _ inputs) { require.NoError(r.T, r.Cloud.DeleteVM(r.Cloud.VMs()[7].ID)) },
-		},
 	} {
 		for _, kind := range []string{"Machine", "MachineSet", "MachineClass", "MachineDeployment"} {
 			rig.Test(t, name+"/"+kind, func(t *testing.T) {
@@ -57,4 +56,50 @@ func TestARetryWithOtherInputsTouchesNoVM(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAVMThatOnlyAnEarlierAttemptListedIsKept(t *testing.T) {
+	for name, save := range formats {
+		rig.Test(t, name, func(t *testing.T) {
+			source := rig.Running(t)
+			saved := save(source)
+			source.Autoscale(5)
+			want, untouched := source.Machines(), source.Untouched()
+			r := afterDeath(source, saved)
+			failAtDeployments(r)
+			editedList(r, func(listed map[string]string) { clear(listed) })
+			failAtDeployments(r)
+			require.NoError(t, r.Restore())
+			untouched()
+			assert.Equal(t, want, r.Machines())
+		})
+	}
+}
+
+func TestAnAdoptedVMThatDiesBeforeTheRetryIsReplaced(t *testing.T) {
+	source := rig.Running(t)
+	saved := backUp(source)
+	source.Autoscale(5)
+	r := afterDeath(source, saved)
+	failAtDeployments(r)
+	require.NoError(t, r.Cloud.DeleteVM(r.Cloud.VMs()[7].ID))
+	before := r.Cloud.Ledger()
+	require.NoError(t, r.Restore())
+	assert.Empty(t, r.Cloud.Ledger().Since(before).Deleted)
+	assert.Len(t, r.Cloud.VMs(), 8)
+}
+
+func TestARetryThatRollsGivesTheMachinesTheirFinalizers(t *testing.T) {
+	source := rig.Running(t)
+	r := afterDeath(source, backUp(source))
+	failAtDeployments(r)
+	r.NewImage()
+	failAtDeployments(r)
+	assert.Len(t, kube.Filter(r.Objects().Machines, machines.Held), 6)
+}
+
+func failAtDeployments(r *rig.Rig) {
+	r.FailFrom(1, "create", "MachineDeployment")
+	require.ErrorIs(r.T, r.Restore(), rig.ErrInjected)
+	r.Around = nil
 }
