@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -76,7 +77,24 @@ func (r *replay) discard(ctx context.Context, object client.Object, hasClass boo
 		}
 	}
 	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("removing %s, whose pool has drained: %w", kube.Describe(object), err)
+		return fmt.Errorf("removing %s, which has no VM: %w", kube.Describe(object), err)
 	}
 	return nil
+}
+
+// discardEmptyMachines removes those that an MCM has created in the middle of a release,
+// when it had no class to create VMs from. They would compete with the saved ones.
+func (r *replay) discardEmptyMachines(ctx context.Context) error {
+	planned := kube.ByName(r.plan.machines)
+	empty := kube.Filter(r.live.Machines, func(m *machinev1alpha1.Machine) bool { return planned[m.Name] == nil && !machines.HasVM(m) })
+	if len(r.live.Classes) > 0 || len(empty) == 0 {
+		return nil
+	}
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
+	r.live.Machines = slices.DeleteFunc(r.live.Machines, func(m *machinev1alpha1.Machine) bool { return slices.Contains(empty, m) })
+	return parallel.Each(ctx, empty, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
+		return r.discard(ctx, machine, false)
+	})
 }

@@ -49,6 +49,7 @@ func (r *replay) run(ctx context.Context) error {
 		r.releaseEarlierAttempt,
 		r.refuseConflicts,
 		r.releaseEarlyClasses,
+		r.discardEmptyMachines,
 		// Invariant 4 is the order of the rest.
 		r.createMachines,
 		r.resumeDeletions,

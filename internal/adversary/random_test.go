@@ -78,6 +78,8 @@ func TestRareRuns(t *testing.T) {
 		"a second replay follows a scale-down":                          1944,
 		"a restore with a lister is asked for before the state arrives": 6942,
 		"a Migrate interrupts a replay that has adopted VMs":            1054,
+		"MCM is started while only the deployments are left":            1393,
+		"a stale replica leaves Machines without a deployment":          344,
 	} {
 		assert.Empty(t, play(t, number).failure, name)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -48,6 +49,15 @@ var remedies = []remedy{
 		if machine := apistore.Peek[*machinev1alpha1.Machine](s.store, match[1]); machine != nil {
 			r.note("** operator deletes Machine %s in %s", machine.Name, s.name)
 			r.must(s.store.Delete(r.ctx, machine.DeepCopy()))
+		}
+	}),
+	on(`lacks \d+ Machines? \(([^)]+)\).*or delete it while machine-controller-manager runs`, func(r *recovery, s *seed, match []string) {
+		s = cmp.Or(r.from, s)
+		for name := range strings.SplitSeq(match[1], ", ") {
+			if machine := apistore.Peek[*machinev1alpha1.Machine](s.store, name); machine != nil {
+				r.note("** operator deletes Machine %s in %s", name, s.name)
+				r.must(s.store.Delete(r.ctx, machine.DeepCopy()))
+			}
 		}
 	}),
 	on(`missing MachineClass ([\w-]+).*: create it, as a copy of a class of the same zone`, func(r *recovery, s *seed, match []string) {
