@@ -29,6 +29,8 @@ type adoption struct {
 	found    comparison
 	// live has the Machines and sets that the seed has already.
 	live *machines.Objects
+	// served says that the snapshot was taken of them.
+	served bool
 	// unlisted names the VMs that only an earlier attempt has seen.
 	unlisted sets.Set[string]
 
@@ -51,9 +53,7 @@ func (a *adoption) run() {
 	names := sets.List(sets.KeySet(wanted).Union(sets.KeySet(a.snapshot.MachineDeployments)))
 	newcomers := a.sortNewcomers(names)
 	a.grown = sets.New[string]()
-	waiting := kube.Filter(a.live.Machines, func(m *machinev1alpha1.Machine) bool {
-		return m.Labels[machines.RecoveredLabel] != "" && len(m.OwnerReferences) == 0
-	})
+	waiting := kube.Filter(a.live.Machines, awaitsSet)
 	for _, name := range names {
 		saved := cmp.Or(a.snapshot.MachineDeployments[name], &state.Deployment{})
 		a.forgetChangedVMs(saved)

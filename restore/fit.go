@@ -31,7 +31,8 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	}
 	all := a.takeCensus(saved, staying)
 	grown = slices.ContainsFunc(all, func(c census) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
-	grown = grown || len(joined) > 0 && outgrown(saved, all)
+	// A served set may have its room from an earlier attempt, which has not reached the deployment.
+	grown = grown || len(joined) > 0 && (a.served || outgrown(saved, all))
 	if grown {
 		grow(saved, all, wanted)
 	}
@@ -40,7 +41,7 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	replaced := sets.New[string]()
 	liveSets, liveMachines := kube.ByName(a.live.Sets), kube.ByName(a.live.Machines)
 	for _, c := range all {
-		if liveSets[c.set.Name] != nil {
+		if liveSets[c.set.Name] != nil && !a.served {
 			// Sets are created after Machines, so MCM has deleted the missing ones since.
 			c.gone = kube.Filter(c.gone, func(m *machinev1alpha1.Machine) bool { return liveMachines[m.Name] != nil })
 		}

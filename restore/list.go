@@ -6,14 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/cloud"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
@@ -57,7 +53,7 @@ func (r *replay) compareWithCloud(ctx context.Context) error {
 	if err := r.refuseDoubtfulList(found, vms); err != nil {
 		return err
 	}
-	a := &adoption{goal: rollout.Goal{Worker: r.worker, Wanted: r.wanted}, snapshot: r.snapshot, found: found, live: &machines.Objects{}}
+	a := &adoption{goal: rollout.Goal{Worker: r.worker, Wanted: r.wanted}, snapshot: r.snapshot, found: found, live: &machines.Objects{}, served: r.served}
 	if len(found.unknown) > 0 || len(found.gone) > 0 || r.retry {
 		live, err := machines.Read(ctx, r.client, r.worker.Namespace, machines.Tree)
 		if err != nil {
@@ -74,34 +70,6 @@ func (r *replay) compareWithCloud(ctx context.Context) error {
 		return err
 	}
 	r.grown, r.result.Adopted, r.result.Unverified, r.result.Gone = a.grown, a.adopted, a.unverified, a.gone
-	return nil
-}
-
-// preferServedObjects serves a seed whose etcd was restored. Its objects stay, so the plan
-// must start from them, and not from a snapshot of another age.
-func (r *replay) preferServedObjects(ctx context.Context, vms []cloud.VM) error {
-	if !r.recovering() {
-		return nil
-	}
-	live, err := machines.Read(ctx, r.client, r.worker.Namespace, machines.Deployments)
-	if err != nil || !slices.ContainsFunc(live.Deployments, machines.Held) {
-		return err
-	}
-	served, err := state.Capture(ctx, r.client, r.worker.Namespace)
-	if err != nil {
-		return err
-	}
-	known := sets.New(kube.Names(served.Machines())...)
-	for _, vm := range vms {
-		known.Insert(vm.Machine)
-	}
-	for name, deployment := range served.MachineDeployments {
-		if saved := r.snapshot.MachineDeployments[name]; saved != nil {
-			// If the list has missed one of these, its Machine gets it a drain.
-			deployment.Machines = append(deployment.Machines, slices.DeleteFunc(saved.Machines, func(m machinev1alpha1.Machine) bool { return known.Has(m.Name) })...)
-		}
-		r.snapshot.MachineDeployments[name] = deployment
-	}
 	return nil
 }
 
@@ -147,26 +115,4 @@ func (r *replay) giveUp(unfit, all []cloud.VM) error {
 		"if a pool or zone is missing from the spec, add it; if the Cluster's technical ID has changed, change it back; "+
 		"or give the VMs up by annotating the Worker with %s=%s",
 		ErrUnwanted, prose.Count(len(kept), "VM"), kube.Describe(r.worker), prose.List(described), AbandonVMsAnnotation, strings.Join(ids, ","))
-}
-
-// growSets serves a seed whose sets are older than some of the VMs.
-func (r *replay) growSets(ctx context.Context) error {
-	planned := kube.ByName(r.plan.sets)
-	short := slices.DeleteFunc(slices.Clone(r.live.Sets), func(set *machinev1alpha1.MachineSet) bool {
-		return !r.grown.Has(set.Labels[machines.NameLabel]) || planned[set.Name] == nil || planned[set.Name].Spec.Replicas <= set.Spec.Replicas
-	})
-	if len(short) == 0 {
-		return nil
-	}
-	if err := r.confirm(ctx); err != nil {
-		return err
-	}
-	return parallel.Each(ctx, short, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
-		grown := set.DeepCopy()
-		resize(grown, planned[set.Name].Spec.Replicas)
-		if err := r.client.Patch(ctx, grown, kube.LockedPatch(set)); err != nil {
-			return fmt.Errorf("making room for adopted VMs in %s: %w", kube.Describe(set), err)
-		}
-		return nil
-	})
 }

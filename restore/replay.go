@@ -24,7 +24,9 @@ import (
 type replay struct {
 	*restoration
 	// retry says that an earlier attempt has begun to write.
-	retry    bool
+	retry bool
+	// served says that the seed's own objects have taken the snapshot's place.
+	served   bool
 	snapshot *state.Snapshot
 	wanted   delegate.MachineDeployments
 	// grown names the deployments whose replicas were raised for adopted VMs.
@@ -53,7 +55,7 @@ func (r *replay) run(ctx context.Context) error {
 		// Invariant 4 is the order of the rest.
 		r.createMachines,
 		r.resumeDeletions,
-		r.growSets,
+		r.resizeSets,
 		r.createSets,
 		r.confirm,
 		r.deployClasses,
@@ -113,10 +115,11 @@ func (r *replay) refuseConflicts(context.Context) error {
 }
 
 // releaseEarlyClasses removes classes that are there before all Machines are. Through
-// them, an MCM that somebody starts would sweep the VMs of the others.
+// them, an MCM that somebody starts would sweep the VMs of the others. Served classes
+// stay, because nothing else may have those of a removed pool for a retry.
 func (r *replay) releaseEarlyClasses(ctx context.Context) error {
 	present := kube.ByName(r.live.Machines)
-	if len(r.live.Classes) == 0 || !slices.ContainsFunc(r.plan.machines, func(m *machinev1alpha1.Machine) bool { return present[m.Name] == nil }) {
+	if r.served || len(r.live.Classes) == 0 || !slices.ContainsFunc(r.plan.machines, func(m *machinev1alpha1.Machine) bool { return present[m.Name] == nil }) {
 		return nil
 	}
 	early := release.Release{Client: r.client, Worker: r.worker, Permit: func(ctx context.Context, _ *machines.Objects) error { return r.confirm(ctx) }}

@@ -1,16 +1,24 @@
 package restore_test
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/gardenlet"
+	"github.com/workerkit/workerkit/internal/intercept"
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -37,10 +45,8 @@ func TestASeedsOwnObjectsCountForMoreThanItsSnapshot(t *testing.T) {
 		"a scale-down, and then two new VMs": func(r *rig.Rig) {
 			r.Autoscale(3)
 			r.StopMCM()
-			for _, suffix := range []string{"-late1", "-late2"} {
-				_, err := r.Cloud.CreateVM(r.Objects().Sets[0].Name+suffix, "")
-				require.NoError(r.T, err)
-			}
+			set := r.Objects().Sets[0].Name
+			createVMs(r, set+"-late1", set+"-late2")
 		},
 		"a scale-up, and a list that misses a VM": func(r *rig.Rig) {
 			r.Autoscale(7)
@@ -88,21 +94,141 @@ func TestADrainInTheSeedsBackupGoesOn(t *testing.T) {
 	assert.Equal(t, drained.Name, deleted[0].Machine)
 }
 
-func TestAComparisonThatIsCutStillMakesRoom(t *testing.T) {
-	for _, kind := range []string{"MachineSet", "MachineDeployment"} {
-		rig.Test(t, kind, func(t *testing.T) {
-			r := rig.Running(t).ListVMs()
-			saved := backUp(r)
-			r.StopMCM()
-			_, err := r.Cloud.CreateVM(r.Objects().Sets[0].Name+"-later", "")
-			require.NoError(t, err)
-			untouched := r.Untouched()
-			askForComparison(r, saved)
-			r.FailFrom(1, "patch", kind)
-			require.ErrorIs(t, r.Restore(), rig.ErrInjected)
+// Each leaves a seed as its backup has it, with MCM stopped, and the cloud as it is now.
+var staleSeeds = map[string]func(*rig.Rig) (saved []byte){
+	"a new VM": func(r *rig.Rig) []byte {
+		r.StopMCM()
+		createVMs(r, r.Objects().Sets[0].Name+"-later")
+		return nil
+	},
+	"a Machine without a VM that was replaced": func(r *rig.Rig) []byte {
+		addMachineWithoutVM(r)
+		createVMs(r, r.Objects().Sets[0].Name+"-later")
+		return nil
+	},
+	"a Machine that has got its VM": func(r *rig.Rig) []byte {
+		createVMs(r, addMachineWithoutVM(r).Name)
+		return nil
+	},
+	"a Machine whose VM boots unlisted, and a new VM in another pool": func(r *rig.Rig) []byte {
+		createVMs(r, addMachineWithoutVM(r).Name, r.Objects().Sets[1].Name+"-later")
+		booting := r.Cloud.VMs()[5].ID
+		editedList(r, func(listed map[string]string) { delete(listed, booting) })
+		return nil
+	},
+	"a whole roll": func(r *rig.Rig) []byte {
+		r.StopMCM()
+		r.NewImage()
+		deployment := r.Objects().Deployments[0].Name
+		for i, vm := range r.Cloud.VMs() {
+			if strings.HasPrefix(vm.Machine, deployment) {
+				require.NoError(r.T, r.Cloud.DeleteVM(vm.ID))
+				createVMs(r, fmt.Sprintf("%s-abcde-late%d", deployment, i))
+			}
+		}
+		return nil
+	},
+	"an unlisted VM that only the snapshot has": func(r *rig.Rig) []byte {
+		r.Autoscale(4)
+		saved := backUp(r)
+		r.StopMCM()
+		newest := r.Objects().Machines[3]
+		rig.Edit(r, newest, func(m *machinev1alpha1.Machine) { m.Finalizers = nil })
+		require.NoError(r.T, r.Client.Delete(r.T.Context(), newest))
+		editedList(r, func(listed map[string]string) { delete(listed, newest.Spec.ProviderID) })
+		return saved
+	},
+}
+
+func TestAStaleSeedIsCorrectedWithoutTouchingAVM(t *testing.T) {
+	for name, prepare := range staleSeeds {
+		t.Run(name, func(t *testing.T) {
+			cutAtEveryWrite(t, func(r *rig.Rig) (check func()) {
+				askForComparison(r, prepare(r))
+				untouched := r.Untouched()
+				return func() {
+					untouched()
+					assert.Len(r.T, r.Objects().Machines, len(r.Cloud.VMs()))
+				}
+			})
+		})
+	}
+}
+
+func TestAStaleSeedKeepsTheVMsThatARollHasGainedSince(t *testing.T) {
+	cutAtEveryWrite(t, func(r *rig.Rig) (check func()) {
+		old, outdated := kube.ByName(r.Objects().Sets), r.Cloud.VMs()
+		heal := r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+		r.NewImage()
+		require.Error(r.T, r.Reconcile())
+		r.StopMCM()
+		heal()
+		current := kube.Filter(r.Objects().Sets, func(set *machinev1alpha1.MachineSet) bool { return old[set.Name] == nil })[0].Name
+		createVMs(r, current+"-late1", current+"-late2", current+"-late3", current+"-late4")
+		before := r.Cloud.Ledger()
+		askForComparison(r, nil)
+		return func() {
+			assert.Subset(r.T, outdated, r.Cloud.Ledger().Since(before).Deleted)
+			assert.Equal(r.T, []int32{8, 2}, r.Replicas())
+		}
+	})
+}
+
+func TestAStaleSeedDrainsARemovedPool(t *testing.T) {
+	cutAtEveryWrite(t, func(r *rig.Rig) (check func()) {
+		r.StopMCM()
+		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
+		createVMs(r, r.Objects().Sets[0].Name+"-later")
+		removed, before := r.Objects().Deployments[1].Name, r.Cloud.Ledger()
+		askForComparison(r, nil)
+		return func() {
+			since := r.Cloud.Ledger().Since(before)
+			assert.Empty(r.T, since.Created)
+			assert.Len(r.T, since.Deleted, 2)
+			for _, vm := range since.Deleted {
+				assert.Contains(r.T, vm.Machine, removed)
+			}
+		}
+	})
+}
+
+// cutAtEveryWrite fails a replay from each of its writes on, and then restores. The last run is not cut.
+func cutAtEveryWrite(t *testing.T, prepare func(*rig.Rig) (check func())) {
+	for at, cut := int32(1), true; cut; at++ {
+		cut = false
+		rig.Test(t, fmt.Sprint("write ", at), func(t *testing.T) {
+			r := rig.Running(t, rig.Pool("cpu", 3, 10, "a"), rig.Pool("gpu", 2, 4, "a")).ListVMs()
+			check := prepare(r)
+			var writes atomic.Int32
+			r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+				if call.Writes() && writes.Add(1) >= at {
+					return rig.ErrInjected
+				}
+				return do()
+			}
+			if _, err := run(r); err != nil {
+				require.ErrorIs(t, err, rig.ErrInjected)
+				cut = true
+			}
 			r.Around = nil
 			require.NoError(t, r.Restore())
-			untouched()
+			check()
 		})
+	}
+}
+
+// addMachineWithoutVM leaves MCM stopped.
+func addMachineWithoutVM(r *rig.Rig) *machinev1alpha1.Machine {
+	heal := r.Cloud.Inject(actuatortest.Fault{CreateError: errors.New("quota exceeded")})
+	r.Autoscale(4)
+	r.StopMCM()
+	heal()
+	return kube.Filter(r.Objects().Machines, func(m *machinev1alpha1.Machine) bool { return !machines.HasVM(m) })[0]
+}
+
+func createVMs(r *rig.Rig, names ...string) {
+	for _, name := range names {
+		_, err := r.Cloud.CreateVM(name, "")
+		require.NoError(r.T, err)
 	}
 }
