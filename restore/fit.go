@@ -32,7 +32,7 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	all := a.takeCensus(saved, staying)
 	grown = slices.ContainsFunc(all, func(c census) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
 	// A served set may have its room from an earlier attempt, which has not reached the deployment.
-	grown = grown || len(joined) > 0 && (a.served || outgrown(saved, all))
+	grown = grown || len(joined) > 0 && (a.served && overSurge(saved, all, wanted) || outgrown(saved, all))
 	if grown {
 		grow(saved, all, wanted)
 	}
@@ -45,6 +45,8 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 			// Sets are created after Machines, so MCM has deleted the missing ones since.
 			c.gone = kube.Filter(c.gone, func(m *machinev1alpha1.Machine) bool { return liveMachines[m.Name] != nil })
 		}
+		// Those that have had a VM get the room first, because the list may have missed it.
+		c.gone = slices.Concat(kube.Filter(c.gone, machines.HasVM), slices.DeleteFunc(c.gone, machines.HasVM))
 		if room := int(c.set.Spec.Replicas) - len(c.alive); room > 0 && wanted != nil {
 			replaced.Insert(kube.Names(c.gone[:min(room, len(c.gone))])...)
 		}
@@ -64,6 +66,18 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 func outgrown(saved *state.Deployment, all []census) bool {
 	used := kube.Filter(all, func(c census) bool { return len(c.alive) > 0 })
 	return len(used) == 1 && int32(len(used[0].alive)) > saved.Replicas
+}
+
+// overSurge reports whether a deployment has more VMs than even a roll would explain.
+func overSurge(saved *state.Deployment, all []census, wanted *delegate.MachineDeployment) bool {
+	var alive, surge int
+	for _, c := range all {
+		alive += len(c.alive)
+	}
+	if wanted != nil && !machines.Manual(wanted.Strategy) {
+		surge, _ = intstr.GetScaledValueFromIntOrPercent(machines.Pace(wanted.Strategy).MaxSurge, int(saved.Replicas), true)
+	}
+	return alive > int(saved.Replicas)+surge
 }
 
 func (a *adoption) isGone(machine *machinev1alpha1.Machine) bool {
@@ -109,10 +123,10 @@ func grow(saved *state.Deployment, all []census, wanted *delegate.MachineDeploym
 	}
 }
 
-// addInPlaceSurge does for a rebuilt set what MCM does when it creates one. Without a surge
-// or an unavailability, an update in place could not go on.
+// addInPlaceSurge gives the newest set the surge that MCM adds only when it creates one. Without
+// a surge or an unavailability, an update in place could not go on.
 func addInPlaceSurge(replicas int32, all []census, strategy machinev1alpha1.MachineDeploymentStrategy) {
-	if !machines.InPlace(strategy) || machines.Manual(strategy) || !isRebuilt(all[0].set) {
+	if !machines.InPlace(strategy) || machines.Manual(strategy) {
 		return
 	}
 	var total int32

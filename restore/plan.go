@@ -63,7 +63,7 @@ func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted
 	var unwanted, stranded []string
 	for _, name := range slices.Sorted(maps.Keys(snapshot.MachineDeployments)) {
 		saved := snapshot.MachineDeployments[name]
-		if _, restored := p.goal.Saved[name]; restored || len(saved.Machines) == 0 {
+		if _, restored := p.goal.Saved[name]; restored || !mayHaveVMs(saved) {
 			continue
 		}
 		switch carried := carry.Take(saved.MachineSets); {
@@ -83,6 +83,10 @@ func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted
 			ErrUnwanted, prose.List(unwanted), kube.Describe(worker), prose.List(stranded), AbandonAnnotation, strings.Join(unwanted, ","))
 	}
 	return p, nil
+}
+
+func mayHaveVMs(saved *state.Deployment) bool {
+	return slices.ContainsFunc(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool { return machines.HasVM(m) || !wasDeleting(m) })
 }
 
 func (p *plan) leaveOut(name string, saved *state.Deployment) {

@@ -68,8 +68,10 @@ func servedMachines(live []*machinev1alpha1.Machine, captured []machinev1alpha1.
 				ObjectMeta: metav1.ObjectMeta{Name: machine.Name, Labels: machine.Labels, Annotations: machine.Annotations}, Spec: machine.Spec,
 			}
 		}
+		// An earlier attempt has created such a Machine only to delete it.
+		unfinished := wasDeleting(machine) && len(machine.OwnerReferences) == 0 && !listed.Has(machine.Name)
 		switch {
-		case machine.DeletionTimestamp != nil:
+		case machine.DeletionTimestamp != nil, unfinished:
 			metav1.SetMetaDataAnnotation(&saved.ObjectMeta, state.DeletingAnnotation, "true")
 		case awaitsSet(machine) && listed.Has(machine.Name):
 			continue
@@ -84,14 +86,13 @@ func awaitsSet(machine *machinev1alpha1.Machine) bool {
 	return machine.Labels[machines.RecoveredLabel] != "" && len(machine.OwnerReferences) == 0
 }
 
-// resizeSets makes room for adopted VMs in the sets that exist. It shrinks a set only if
-// the plan starts from the seed's objects, and so has counted all of its Machines.
+// resizeSets makes room for adopted VMs in the sets that exist. It changes the others only
+// if the plan starts from the seed's objects, and so has counted all of their Machines.
 func (r *replay) resizeSets(ctx context.Context) error {
 	planned := kube.ByName(r.plan.sets)
 	resized := kube.Filter(r.live.Sets, func(set *machinev1alpha1.MachineSet) bool {
 		want := planned[set.Name]
-		return r.grown.Has(set.Labels[machines.NameLabel]) && want != nil &&
-			(want.Spec.Replicas > set.Spec.Replicas || r.served && want.Spec.Replicas < set.Spec.Replicas)
+		return r.grown.Has(set.Labels[machines.NameLabel]) && want != nil && (r.served || want.Spec.Replicas > set.Spec.Replicas)
 	})
 	if len(resized) == 0 {
 		return nil

@@ -51,8 +51,7 @@ func TestASeedsOwnObjectsCountForMoreThanItsSnapshot(t *testing.T) {
 		"a scale-up, and a list that misses a VM": func(r *rig.Rig) {
 			r.Autoscale(7)
 			r.StopMCM()
-			missed := r.Cloud.VMs()[0].ID
-			editedList(r, func(listed map[string]string) { delete(listed, missed) })
+			unlist(r, r.Cloud.VMs()[0].ID)
 		},
 		"an update in place": func(r *rig.Rig) {
 			r.NewImage()
@@ -112,8 +111,7 @@ var staleSeeds = map[string]func(*rig.Rig) (saved []byte){
 	},
 	"a Machine whose VM boots unlisted, and a new VM in another pool": func(r *rig.Rig) []byte {
 		createVMs(r, addMachineWithoutVM(r).Name, r.Objects().Sets[1].Name+"-later")
-		booting := r.Cloud.VMs()[5].ID
-		editedList(r, func(listed map[string]string) { delete(listed, booting) })
+		unlist(r, r.Cloud.VMs()[5].ID)
 		return nil
 	},
 	"a whole roll": func(r *rig.Rig) []byte {
@@ -133,10 +131,34 @@ var staleSeeds = map[string]func(*rig.Rig) (saved []byte){
 		saved := backUp(r)
 		r.StopMCM()
 		newest := r.Objects().Machines[3]
-		rig.Edit(r, newest, func(m *machinev1alpha1.Machine) { m.Finalizers = nil })
-		require.NoError(r.T, r.Client.Delete(r.T.Context(), newest))
-		editedList(r, func(listed map[string]string) { delete(listed, newest.Spec.ProviderID) })
+		removeMachine(r, newest)
+		unlist(r, newest.Spec.ProviderID)
 		return saved
+	},
+	"an unlisted VM, and a replaced Machine without a VM whose name comes first": func(r *rig.Rig) []byte {
+		empty, set := addMachineWithoutVM(r), r.Objects().Sets[0].Name
+		removeMachine(r, empty.DeepCopy())
+		empty.Name, empty.ResourceVersion, empty.UID = set+"-aaaaa", "", ""
+		r.Create(empty)
+		createVMs(r, set+"-later")
+		unlist(r, r.Objects().Machines[1].Spec.ProviderID)
+		return nil
+	},
+	"an unlisted VM, and a snapshot with a Machine that was replaced": func(r *rig.Rig) []byte {
+		saved, all := backUp(r), r.Objects().Machines
+		require.NoError(r.T, r.Client.Delete(r.T.Context(), all[0]))
+		require.NoError(r.T, r.Reconcile())
+		r.StopMCM()
+		unlist(r, all[1].Spec.ProviderID)
+		return saved
+	},
+	"a removed zone that has never got its VM": func(r *rig.Rig) []byte {
+		r.EditPool(func(pool *extensionsv1alpha1.WorkerPool) { pool.Zones, pool.Minimum = []string{"a", "b"}, 5 })
+		r.Cloud.Inject(actuatortest.Fault{Match: "z2", CreateError: errors.New("quota exceeded")})
+		require.Error(r.T, r.Reconcile())
+		r.StopMCM()
+		r.EditPool(func(pool *extensionsv1alpha1.WorkerPool) { pool.Zones, pool.Minimum = []string{"a"}, 3 })
+		return nil
 	},
 }
 
@@ -157,13 +179,8 @@ func TestAStaleSeedIsCorrectedWithoutTouchingAVM(t *testing.T) {
 
 func TestAStaleSeedKeepsTheVMsThatARollHasGainedSince(t *testing.T) {
 	cutAtEveryWrite(t, func(r *rig.Rig) (check func()) {
-		old, outdated := kube.ByName(r.Objects().Sets), r.Cloud.VMs()
-		heal := r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
-		r.NewImage()
-		require.Error(r.T, r.Reconcile())
-		r.StopMCM()
-		heal()
-		current := kube.Filter(r.Objects().Sets, func(set *machinev1alpha1.MachineSet) bool { return old[set.Name] == nil })[0].Name
+		outdated := r.Cloud.VMs()
+		current := stopInARoll(r)
 		createVMs(r, current+"-late1", current+"-late2", current+"-late3", current+"-late4")
 		before := r.Cloud.Ledger()
 		askForComparison(r, nil)
@@ -172,6 +189,37 @@ func TestAStaleSeedKeepsTheVMsThatARollHasGainedSince(t *testing.T) {
 			assert.Equal(r.T, []int32{8, 2}, r.Replicas())
 		}
 	})
+}
+
+func TestAnUpdateInPlaceFinishesAfterAnAdoption(t *testing.T) {
+	for name, c := range map[string]struct {
+		replaced, dead bool
+		replicas       int32
+	}{
+		"a stale seed with a replaced surge VM": {replaced: true, replicas: 3},
+		"a stale seed with one more VM":         {replicas: 5},
+		"a dead seed with a replaced surge VM":  {replaced: true, dead: true, replicas: 3},
+		"a dead seed with one more VM":          {dead: true, replicas: 5},
+	} {
+		rig.Test(t, name, func(t *testing.T) {
+			pool := rig.Pool("cpu", 3, 10, "a")
+			pool.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate)
+			r := rig.Running(t, pool).ListVMs()
+			current := stopInARoll(r)
+			if c.replaced {
+				require.NoError(t, r.Cloud.DeleteVM(r.Cloud.VMs()[3].ID))
+			}
+			createVMs(r, current+"-later")
+			if c.dead {
+				r = afterDeath(r, backUp(r))
+			} else {
+				askForComparison(r, nil)
+			}
+			require.NoError(t, r.Restore())
+			assert.Equal(t, []int32{c.replicas}, r.Replicas())
+			assert.Len(t, r.Cloud.VMs(), int(c.replicas))
+		})
+	}
 }
 
 func TestAStaleSeedDrainsARemovedPool(t *testing.T) {
@@ -224,6 +272,26 @@ func addMachineWithoutVM(r *rig.Rig) *machinev1alpha1.Machine {
 	r.StopMCM()
 	heal()
 	return kube.Filter(r.Objects().Machines, func(m *machinev1alpha1.Machine) bool { return !machines.HasVM(m) })[0]
+}
+
+// stopInARoll stops MCM while the first pool's surge VM boots, and returns the new set.
+func stopInARoll(r *rig.Rig) string {
+	old := kube.ByName(r.Objects().Sets)
+	heal := r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+	r.NewImage()
+	require.Error(r.T, r.Reconcile())
+	r.StopMCM()
+	heal()
+	return kube.Filter(r.Objects().Sets, func(set *machinev1alpha1.MachineSet) bool { return old[set.Name] == nil })[0].Name
+}
+
+func removeMachine(r *rig.Rig, machine *machinev1alpha1.Machine) {
+	rig.Edit(r, machine, func(m *machinev1alpha1.Machine) { m.Finalizers = nil })
+	require.NoError(r.T, r.Client.Delete(r.T.Context(), machine))
+}
+
+func unlist(r *rig.Rig, id string) {
+	editedList(r, func(listed map[string]string) { delete(listed, id) })
 }
 
 func createVMs(r *rig.Rig, names ...string) {
