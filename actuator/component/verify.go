@@ -70,26 +70,22 @@ func compare(snapshot *state.Snapshot, live *machines.Objects, published []exten
 		removed := (now == nil || now.DeletionTimestamp != nil) &&
 			!slices.ContainsFunc(published, func(d extensionsv1alpha1.MachineDeployment) bool { return d.Name == name })
 		var gone, lost []string
-		staying := 0
 		for _, machine := range kube.Pointers(saved.Machines) {
 			twin := present[machine.Name]
 			switch {
 			case twin != nil && twin.Spec.ProviderID != machine.Spec.ProviderID && twin.Labels[machines.RecoveredLabel] == machines.Replaced:
 				c.retired = append(c.retired, machine.Name) // The cloud had lost its VM.
-				staying++
 			case twin != nil && machine.Spec.ProviderID != "" && twin.Spec.ProviderID != machine.Spec.ProviderID:
 				lost = append(lost, machine.Name)
 			case twin != nil && twin.DeletionTimestamp == nil:
 				c.kept = append(c.kept, machine.Name)
-				staying++
 			case removed, dueToGo(machine, now):
 				c.retired = append(c.retired, machine.Name)
 			default:
 				gone = append(gone, machine.Name)
 			}
 		}
-		// A scale-down explains the others if no fewer have stayed than the deployment wants.
-		if now != nil && staying >= int(now.Spec.Replicas) {
+		if now != nil && scaleDownExplains(saved, now, len(gone)) {
 			c.retired, gone = append(c.retired, gone...), nil
 		}
 		lost = append(lost, gone...)
@@ -103,6 +99,18 @@ func compare(snapshot *state.Snapshot, live *machines.Objects, published []exten
 	slices.Sort(c.kept)
 	slices.Sort(c.retired)
 	return c
+}
+
+// scaleDownExplains allows for MCM's choice, which may be a saved Machine over a newer one.
+// A deployment that has changed twice since it was restored may have had any size between.
+func scaleDownExplains(saved *state.Deployment, now *machinev1alpha1.MachineDeployment, gone int) bool {
+	var inSets int32
+	for _, set := range saved.MachineSets {
+		inSets += set.Spec.Replicas
+	}
+	// The sets and Machines may not have followed a scale-down when they were saved.
+	size := max(int(saved.Replicas), int(inSets), len(saved.Machines))
+	return gone <= size-int(now.Spec.Replicas) || now.Generation > 2
 }
 
 // dueToGo reports whether a saved Machine was being deleted or picked for that, or has

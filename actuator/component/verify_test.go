@@ -40,6 +40,33 @@ func TestAMachineThatIsGoneNeedsAReason(t *testing.T) {
 	}
 }
 
+func TestAScaleDownMayKeepNewMachinesInPlaceOfSavedOnes(t *testing.T) {
+	for name, c := range map[string]struct {
+		saved, inSet, now int32
+		generation        int64
+		explained         bool
+	}{
+		"down by as many as are gone": {saved: 4, now: 2, generation: 2, explained: true},
+		"down before the snapshot":    {saved: 2, inSet: 4, now: 2, generation: 1, explained: true},
+		"down by fewer":               {saved: 3, now: 2, generation: 2},
+		"up":                          {saved: 2, now: 4, generation: 2},
+		"up and down again":           {saved: 2, now: 2, generation: 3, explained: true},
+	} {
+		saved := []machinev1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}}
+		snapshot := &state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": {
+			Replicas: c.saved, Machines: saved, MachineSets: []machinev1alpha1.MachineSet{{Spec: machinev1alpha1.MachineSetSpec{Replicas: c.inSet}}},
+		}}}
+		live := &machines.Objects{Deployments: []*machinev1alpha1.MachineDeployment{{ObjectMeta: metav1.ObjectMeta{Name: "d", Generation: c.generation}}}}
+		live.Deployments[0].Spec.Replicas = c.now
+
+		want := comparison{lost: []string{"a", "b"}, deployments: []string{"d"}}
+		if c.explained {
+			want = comparison{retired: []string{"a", "b"}}
+		}
+		assert.Equal(t, want, compare(snapshot, live, nil, func(string) bool { return false }), name)
+	}
+}
+
 func TestADeploymentThatSomebodyDeletedIsNoReason(t *testing.T) {
 	saved := []machinev1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Name: "gone"}}}
 	snapshot := &state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": {Replicas: 1, Machines: saved}}}

@@ -112,6 +112,9 @@ func (s *storm) travel(from *site) *site {
 	for _, at := range s.sites {
 		at.settle()
 	}
+	if to.worker() == nil {
+		from.serve() // The controller retries a Reconcile that was cut, after which Move accepts the source.
+	}
 	if err := s.move(from, to); !neverLeft(err, from, to) {
 		require.NoError(s.t, err)
 	}
