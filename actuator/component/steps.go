@@ -113,7 +113,7 @@ func (m *move) await(ctx context.Context, step lifecycle.Step, s *side, operatio
 
 var announcements = map[lifecycle.Step]string{
 	{Action: lifecycle.AskMigrate, On: lifecycle.Source}:      "Migrating the source: stop MCM, seal the snapshot, release the machine objects",
-	{Action: lifecycle.AskMigrate, On: lifecycle.Destination}: "Releasing the machine objects that are left in the destination",
+	{Action: lifecycle.AskMigrate, On: lifecycle.Destination}: "Migrating the Worker that an earlier move has left in the destination",
 	{Action: lifecycle.AskRestore, On: lifecycle.Destination}: "Restoring the destination: replay the snapshot, start MCM, wait for the machines",
 }
 

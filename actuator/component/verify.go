@@ -43,7 +43,9 @@ func (m *move) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found := compare(m.result.Snapshot, live, m.destination.worker.Status.MachineDeployments, func(deployment string) bool { return workers.Abandons(m.source.worker, deployment) })
+	found := compare(m.result.Snapshot, arrival{
+		live: live, published: m.destination.worker.Status.MachineDeployments, restoredAgain: m.destination.end.RestoredAgain(m.source.end),
+	}, func(deployment string) bool { return workers.Abandons(m.source.worker, deployment) })
 	m.result.Kept, m.result.Retired = found.kept, found.retired
 	if len(found.lost) > 0 {
 		return fmt.Errorf("the destination lacks the Machines %s, or has them on other VMs, and no deletion, roll or scale-down explains that, so the source keeps its snapshot; "+
@@ -54,6 +56,19 @@ func (m *move) verify(ctx context.Context) error {
 	return nil
 }
 
+// arrival is what the destination has.
+type arrival struct {
+	live      *machines.Objects
+	published []extensionsv1alpha1.MachineDeployment
+	// restoredAgain says that its deployments have been created anew since they arrived.
+	restoredAgain bool
+}
+
+// resized reports whether a deployment may have had any size since it arrived.
+func (a arrival) resized(now *machinev1alpha1.MachineDeployment) bool {
+	return a.restoredAgain || now.Generation > 2
+}
+
 // comparison sorts the saved Machines by what has become of them.
 type comparison struct {
 	kept, retired, lost []string
@@ -62,13 +77,13 @@ type comparison struct {
 }
 
 // compare takes a deployment for removed only if the Worker no longer publishes it.
-func compare(snapshot *state.Snapshot, live *machines.Objects, published []extensionsv1alpha1.MachineDeployment, givenUp func(deployment string) bool) comparison {
+func compare(snapshot *state.Snapshot, a arrival, givenUp func(deployment string) bool) comparison {
 	var c comparison
-	present, deployments := kube.ByName(live.Machines), kube.ByName(live.Deployments)
+	present, deployments := kube.ByName(a.live.Machines), kube.ByName(a.live.Deployments)
 	for _, name := range slices.Sorted(maps.Keys(snapshot.MachineDeployments)) {
 		saved, now := snapshot.MachineDeployments[name], deployments[name]
 		removed := (now == nil || now.DeletionTimestamp != nil) &&
-			!slices.ContainsFunc(published, func(d extensionsv1alpha1.MachineDeployment) bool { return d.Name == name })
+			!slices.ContainsFunc(a.published, func(d extensionsv1alpha1.MachineDeployment) bool { return d.Name == name })
 		var gone, lost []string
 		for _, machine := range kube.Pointers(saved.Machines) {
 			twin := present[machine.Name]
@@ -85,7 +100,7 @@ func compare(snapshot *state.Snapshot, live *machines.Objects, published []exten
 				gone = append(gone, machine.Name)
 			}
 		}
-		if now != nil && scaleDownExplains(saved, now, len(gone)) {
+		if now != nil && (a.resized(now) || len(gone) <= scaledDown(saved, now)) {
 			c.retired, gone = append(c.retired, gone...), nil
 		}
 		lost = append(lost, gone...)
@@ -101,16 +116,19 @@ func compare(snapshot *state.Snapshot, live *machines.Objects, published []exten
 	return c
 }
 
-// scaleDownExplains allows for MCM's choice, which may be a saved Machine over a newer one.
-// A deployment that has changed twice since it was restored may have had any size between.
-func scaleDownExplains(saved *state.Deployment, now *machinev1alpha1.MachineDeployment, gone int) bool {
-	var inSets int32
+// scaledDown counts the saved Machines that a scale-down may have taken. MCM may choose
+// a saved Machine over a newer one.
+func scaledDown(saved *state.Deployment, now *machinev1alpha1.MachineDeployment) int {
+	inSets := 0
 	for _, set := range saved.MachineSets {
-		inSets += set.Spec.Replicas
+		inSets += int(set.Spec.Replicas)
 	}
 	// The sets and Machines may not have followed a scale-down when they were saved.
-	size := max(int(saved.Replicas), int(inSets), len(saved.Machines))
-	return gone <= size-int(now.Spec.Replicas) || now.Generation > 2
+	surplus := 0
+	if len(saved.MachineSets) > 0 {
+		surplus = max(len(saved.Machines)-inSets, 0)
+	}
+	return surplus + max(max(int(saved.Replicas), inSets)-int(now.Spec.Replicas), 0)
 }
 
 // dueToGo reports whether a saved Machine was being deleted or picked for that, or has

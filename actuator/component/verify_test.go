@@ -32,11 +32,11 @@ func TestAMachineThatIsGoneNeedsAReason(t *testing.T) {
 		snapshot := &state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": {Replicas: 2, Machines: []saved{gone, stays}}}}
 
 		want := comparison{kept: []string{"stays"}, retired: []string{"gone"}}
-		assert.Equal(t, want, compare(snapshot, live, nil, func(string) bool { return true }), "an operator has given it up")
+		assert.Equal(t, want, compare(snapshot, arrival{live: live}, func(string) bool { return true }), "an operator has given it up")
 		if reason == "" {
 			want = comparison{kept: []string{"stays"}, lost: []string{"gone"}, deployments: []string{"d"}}
 		}
-		assert.Equal(t, want, compare(snapshot, live, nil, func(string) bool { return false }), reason)
+		assert.Equal(t, want, compare(snapshot, arrival{live: live}, func(string) bool { return false }), reason)
 	}
 }
 
@@ -44,13 +44,17 @@ func TestAScaleDownMayKeepNewMachinesInPlaceOfSavedOnes(t *testing.T) {
 	for name, c := range map[string]struct {
 		saved, inSet, now int32
 		generation        int64
+		restoredAgain     bool
 		explained         bool
 	}{
-		"down by as many as are gone": {saved: 4, now: 2, generation: 2, explained: true},
-		"down before the snapshot":    {saved: 2, inSet: 4, now: 2, generation: 1, explained: true},
-		"down by fewer":               {saved: 3, now: 2, generation: 2},
-		"up":                          {saved: 2, now: 4, generation: 2},
-		"up and down again":           {saved: 2, now: 2, generation: 3, explained: true},
+		"down by as many as are gone":  {saved: 4, inSet: 4, now: 2, generation: 2, explained: true},
+		"down before the snapshot":     {saved: 2, inSet: 4, now: 2, generation: 1, explained: true},
+		"down and up before it":        {saved: 2, inSet: 0, now: 2, generation: 1, explained: true},
+		"down by fewer":                {saved: 3, inSet: 3, now: 2, generation: 2},
+		"down by fewer, and up":        {saved: 2, inSet: 1, now: 2, generation: 1},
+		"up":                           {saved: 2, inSet: 2, now: 4, generation: 2},
+		"up and down again":            {saved: 2, inSet: 2, now: 2, generation: 3, explained: true},
+		"up, restored again, and down": {saved: 2, inSet: 2, now: 2, generation: 2, restoredAgain: true, explained: true},
 	} {
 		saved := []machinev1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}}
 		snapshot := &state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": {
@@ -63,7 +67,7 @@ func TestAScaleDownMayKeepNewMachinesInPlaceOfSavedOnes(t *testing.T) {
 		if c.explained {
 			want = comparison{retired: []string{"a", "b"}}
 		}
-		assert.Equal(t, want, compare(snapshot, live, nil, func(string) bool { return false }), name)
+		assert.Equal(t, want, compare(snapshot, arrival{live: live, restoredAgain: c.restoredAgain}, func(string) bool { return false }), name)
 	}
 }
 
@@ -71,7 +75,7 @@ func TestADeploymentThatSomebodyDeletedIsNoReason(t *testing.T) {
 	saved := []machinev1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Name: "gone"}}}
 	snapshot := &state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": {Replicas: 1, Machines: saved}}}
 
-	got := compare(snapshot, &machines.Objects{}, []extensionsv1alpha1.MachineDeployment{{Name: "d"}}, func(string) bool { return false })
+	got := compare(snapshot, arrival{live: &machines.Objects{}, published: []extensionsv1alpha1.MachineDeployment{{Name: "d"}}}, func(string) bool { return false })
 
 	assert.Equal(t, comparison{lost: []string{"gone"}, deployments: []string{"d"}}, got)
 }

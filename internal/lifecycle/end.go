@@ -35,12 +35,14 @@ type End struct {
 	// Snapshot is the digest of the state, or "". Counter is 0 if it is unknown.
 	Snapshot string
 	Counter  int
+	// Latest is the counter of its last seal or replay, which the snapshot may not show yet.
+	Latest int
 	// Served: an extension has begun an operation on the Worker.
 	Served bool
 	// Migrating and Restoring: that operation is requested.
 	Migrating, Restoring bool
-	// MigrateBegun: the extension has begun a Migrate, and not finished it.
-	MigrateBegun bool
+	// MigrateBegun: the extension has begun a Migrate, and not finished it. Migrated: it has finished one.
+	MigrateBegun, Migrated bool
 	// Ready: it runs, and has done all that it can for now.
 	Ready bool
 }
@@ -70,6 +72,11 @@ func ObserveEnd(ctx context.Context, r client.Reader, key client.ObjectKey, seed
 	return end, v.live, nil
 }
 
+// RestoredAgain reports whether the Worker has replayed the other one's snapshot, and then a later one of its own.
+func (e End) RestoredAgain(source End) bool {
+	return source.Counter > 0 && e.Latest > source.Counter+1
+}
+
 func (v *View) describe(end *End) {
 	facts, request, last := v.Facts, workers.Request(v.live), v.live.Status.LastOperation
 	facts.Move = NoMove
@@ -78,6 +85,7 @@ func (v *View) describe(end *End) {
 	end.Outdated = end.Phase == Outdated
 	end.Copy = !end.Active && (v.record.copied(v.live) || v.Stage == CopiedStage && !v.record.open())
 	end.Snapshot, end.Counter, end.Served = digest(v.State()), v.stamp.Counter, last != nil
+	end.Latest, end.Migrated = v.counter(), workers.Migrated(v.live)
 
 	end.MigrateBegun = workers.Unfinished(v.live, gardencorev1beta1.LastOperationTypeMigrate)
 	end.Migrating = request == v1beta1constants.GardenerOperationMigrate

@@ -217,6 +217,9 @@ func grant(source, destination End) Step {
 		return Step{AskMigrate, Destination}
 	case destination.Deleting, destination.namesThirdSeed(source):
 		return Step{Remove, Destination}
+	case destination.Snapshot != "" && destination.Snapshot != source.Snapshot && !destination.Migrated:
+		// Its extension may still be restoring that snapshot, and serves a Migrate only afterwards.
+		return Step{AskMigrate, Destination}
 	default:
 		return Step{Grant, Source}
 	}

@@ -12,7 +12,7 @@ import (
 func TestRoute(t *testing.T) {
 	type change = func(*End)
 	running := func(e *End) { e.Phase, e.Active, e.Objects, e.Ready, e.Served = Running, true, true, true, true }
-	released := func(e *End) { e.Phase, e.Served = Released, true }
+	released := func(e *End) { e.Phase, e.Served, e.Migrated = Released, true, true }
 	snapshot := func(counter int) change {
 		return func(e *End) { e.Snapshot, e.Counter = fmt.Sprint("snapshot ", counter), counter }
 	}
@@ -22,6 +22,7 @@ func TestRoute(t *testing.T) {
 	old := func(r Record) change { return func(e *End) { e.Record = r } }
 	deleting := func(e *End) { e.Deleting = true }
 	granted := record(Record{Hop: 1, To: "B", Standby: true, Grant: "b"})
+	left := record(Record{Hop: 3, To: "A", Standby: true, Grant: "a"})
 	created, taken := record(Record{From: "A", Standby: true}), record(Record{Hop: 2, From: "A"})
 
 	for name, c := range map[string]struct {
@@ -42,6 +43,12 @@ func TestRoute(t *testing.T) {
 
 		"the way back needs no extension if nothing was replayed": {
 			[]change{released, snapshot(2), granted}, []change{record(Record{Hop: 2, From: "A", To: "A"}), snapshot(2)}, "reclaim B", "grant B",
+		},
+		"an older snapshot is replaced only after a Migrate": {
+			[]change{released, snapshot(4), record(Record{Hop: 4, From: "B", To: "B"})}, []change{left, snapshot(2)}, "migrate B", "reclaim A",
+		},
+		"that Migrate is done": {
+			[]change{released, snapshot(4), record(Record{Hop: 4, From: "B", To: "B"})}, []change{released, left, snapshot(2)}, "grant A", "reclaim A",
 		},
 		"the destination is deleted after it has run": {
 			[]change{released, snapshot(2), granted}, []change{running, taken, deleting}, "the other way", "claim B",
