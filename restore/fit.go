@@ -31,7 +31,7 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	}
 	all := a.takeCensus(saved, staying)
 	grown = slices.ContainsFunc(all, func(c census) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
-	// A served set may have its room from an earlier attempt, which has not reached the deployment.
+	// The sets may have room for VMs that the deployment has none for.
 	grown = grown || len(joined) > 0 && (a.served && overSurge(saved, all, wanted) || outgrown(saved, all))
 	if grown {
 		grow(saved, all, wanted)

@@ -55,6 +55,7 @@ func (r *replay) run(ctx context.Context) error {
 		// Invariant 4 is the order of the rest.
 		r.createMachines,
 		r.resumeDeletions,
+		r.growDeployments,
 		r.resizeSets,
 		r.createSets,
 		r.confirm,

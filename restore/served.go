@@ -109,3 +109,26 @@ func (r *replay) resizeSets(ctx context.Context) error {
 		return nil
 	})
 }
+
+// growDeployments raises the replicas of the deployments that exist. It comes before their
+// sets get room, because a retry could then take the adopted VMs for a roll's surge.
+func (r *replay) growDeployments(ctx context.Context) error {
+	short := kube.Filter(r.live.Deployments, func(d *machinev1alpha1.MachineDeployment) bool {
+		saved := r.plan.goal.Saved[d.Name]
+		return saved.Grown && saved.Replicas > d.Spec.Replicas
+	})
+	if len(short) == 0 {
+		return nil
+	}
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
+	return parallel.Each(ctx, short, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
+		grown := d.DeepCopy()
+		grown.Spec.Replicas = r.plan.goal.Saved[d.Name].Replicas
+		if err := r.client.Patch(ctx, grown, kube.LockedPatch(d)); err != nil {
+			return fmt.Errorf("making room for adopted VMs in %s: %w", kube.Describe(d), err)
+		}
+		return nil
+	})
+}

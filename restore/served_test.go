@@ -13,6 +13,7 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/gardenlet"
@@ -191,6 +192,38 @@ func TestAStaleSeedKeepsTheVMsThatARollHasGainedSince(t *testing.T) {
 	})
 }
 
+func TestAStaleSeedKeepsNewVMsThatCouldPassForSurge(t *testing.T) {
+	for _, c := range []struct {
+		strategy gardencorev1beta1.MachineUpdateStrategy
+		surge    int32
+		replaced int
+		replicas int32
+	}{
+		{gardencorev1beta1.AutoInPlaceUpdate, 1, 2, 4},
+		{gardencorev1beta1.AutoInPlaceUpdate, 2, 2, 5},
+		{gardencorev1beta1.AutoRollingUpdate, 2, 2, 5},
+	} {
+		t.Run(fmt.Sprint(c.strategy, "/surge ", c.surge), func(t *testing.T) {
+			pool := rig.Pool("cpu", 3, 10, "a")
+			pool.UpdateStrategy, pool.MaxSurge = &c.strategy, intstr.FromInt32(c.surge)
+			cutAtEveryWrite(t, func(r *rig.Rig) (check func()) {
+				outdated := r.Cloud.VMs()
+				current := stopInARoll(r)
+				for i, vm := range outdated[:c.replaced] {
+					require.NoError(r.T, r.Cloud.DeleteVM(vm.ID))
+					createVMs(r, fmt.Sprint(current, "-late", i))
+				}
+				before := r.Cloud.Ledger()
+				askForComparison(r, nil)
+				return func() {
+					assert.Subset(r.T, outdated, r.Cloud.Ledger().Since(before).Deleted)
+					assert.Equal(r.T, []int32{c.replicas}, r.Replicas())
+				}
+			}, pool)
+		})
+	}
+}
+
 func TestAnUpdateInPlaceFinishesAfterAnAdoption(t *testing.T) {
 	for name, c := range map[string]struct {
 		replaced, dead bool
@@ -241,11 +274,14 @@ func TestAStaleSeedDrainsARemovedPool(t *testing.T) {
 }
 
 // cutAtEveryWrite fails a replay from each of its writes on, and then restores. The last run is not cut.
-func cutAtEveryWrite(t *testing.T, prepare func(*rig.Rig) (check func())) {
+func cutAtEveryWrite(t *testing.T, prepare func(*rig.Rig) (check func()), pools ...extensionsv1alpha1.WorkerPool) {
+	if len(pools) == 0 {
+		pools = append(pools, rig.Pool("cpu", 3, 10, "a"), rig.Pool("gpu", 2, 4, "a"))
+	}
 	for at, cut := int32(1), true; cut; at++ {
 		cut = false
 		rig.Test(t, fmt.Sprint("write ", at), func(t *testing.T) {
-			r := rig.Running(t, rig.Pool("cpu", 3, 10, "a"), rig.Pool("gpu", 2, 4, "a")).ListVMs()
+			r := rig.Running(t, pools...).ListVMs()
 			check := prepare(r)
 			var writes atomic.Int32
 			r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
