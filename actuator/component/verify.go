@@ -117,18 +117,26 @@ func compare(snapshot *state.Snapshot, a arrival, givenUp func(deployment string
 }
 
 // scaledDown counts the saved Machines that a scale-down may have taken. MCM may choose
-// a saved Machine over a newer one.
+// a saved Machine over a newer one. It leaves out those that are due to go, because their
+// reason must not explain another Machine too.
 func scaledDown(saved *state.Deployment, now *machinev1alpha1.MachineDeployment) int {
+	class := now.Spec.Template.Spec.Class.Name
 	inSets := 0
 	for _, set := range saved.MachineSets {
-		inSets += int(set.Spec.Replicas)
+		if set.Spec.Template.Spec.Class.Name == class {
+			inSets += int(set.Spec.Replicas)
+		}
 	}
+	members := kube.Filter(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool {
+		return m.Annotations[state.DeletingAnnotation] == "" && m.Spec.Class.Name == class
+	})
+	picked := kube.Filter(members, func(m *machinev1alpha1.Machine) bool { return dueToGo(m, now) })
 	// The sets and Machines may not have followed a scale-down when they were saved.
-	surplus := 0
+	surplus := max(max(int(saved.Replicas), inSets)-int(now.Spec.Replicas), 0)
 	if len(saved.MachineSets) > 0 {
-		surplus = max(len(saved.Machines)-inSets, 0)
+		surplus += max(len(members)-inSets, 0)
 	}
-	return surplus + max(max(int(saved.Replicas), inSets)-int(now.Spec.Replicas), 0)
+	return max(surplus-len(picked), 0)
 }
 
 // dueToGo reports whether a saved Machine was being deleted or picked for that, or has

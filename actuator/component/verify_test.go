@@ -71,6 +71,35 @@ func TestAScaleDownMayKeepNewMachinesInPlaceOfSavedOnes(t *testing.T) {
 	}
 }
 
+func TestOneReasonExplainsOneMachine(t *testing.T) {
+	for reason, change := range map[string]func(*state.Deployment, *machinev1alpha1.Machine){
+		"a saved deletion": func(_ *state.Deployment, m *machinev1alpha1.Machine) {
+			m.Annotations = map[string]string{state.DeletingAnnotation: "true"}
+		},
+		"the autoscaler's pick": func(_ *state.Deployment, m *machinev1alpha1.Machine) {
+			m.Annotations = map[string]string{machines.PriorityAnnotation: "1"}
+		},
+		"a roll": func(d *state.Deployment, m *machinev1alpha1.Machine) {
+			old := d.MachineSets[0]
+			old.Spec.Template.Spec.Class.Name, m.Spec.Class.Name = "old", "old"
+			d.MachineSets = append(d.MachineSets, old)
+		},
+	} {
+		saved := &state.Deployment{
+			Replicas:    1,
+			MachineSets: []machinev1alpha1.MachineSet{{Spec: machinev1alpha1.MachineSetSpec{Replicas: 1}}},
+			Machines:    []machinev1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Name: "due"}}, {ObjectMeta: metav1.ObjectMeta{Name: "healthy"}}},
+		}
+		change(saved, &saved.Machines[0])
+		live := &machines.Objects{Deployments: []*machinev1alpha1.MachineDeployment{{ObjectMeta: metav1.ObjectMeta{Name: "d"}}}}
+		live.Deployments[0].Spec.Replicas = 1
+
+		got := compare(&state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": saved}}, arrival{live: live}, func(string) bool { return false })
+
+		assert.Equal(t, comparison{retired: []string{"due"}, lost: []string{"healthy"}, deployments: []string{"d"}}, got, reason)
+	}
+}
+
 func TestADeploymentThatSomebodyDeletedIsNoReason(t *testing.T) {
 	saved := []machinev1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Name: "gone"}}}
 	snapshot := &state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": {Replicas: 1, Machines: saved}}}
