@@ -77,7 +77,7 @@ func (m *move) check(ctx context.Context, step lifecycle.Step) error {
 		return m.destination.checkCluster()
 	default:
 		return errors.Join(m.source.checkCluster(), m.destination.checkCluster(),
-			m.checkSameShoot(), m.checkSettled(ctx), m.checkSnapshot(ctx), m.checkSupplies(ctx), m.destination.checkVacant(ctx))
+			m.checkSameShoot(), m.checkSettled(ctx), m.checkSnapshot(ctx), m.checkSupplies(ctx), m.destination.checkVacant(ctx), m.checkLeftBehind(step))
 	}
 }
 
@@ -175,9 +175,20 @@ func (m *move) checkSnapshot(ctx context.Context) error {
 	return nil
 }
 
+// checkLeftBehind refuses a Worker of an earlier move whose Migrate would fail, once the source has been released.
+func (m *move) checkLeftBehind(step lifecycle.Step) error {
+	if end := m.destination.end; step.Action != lifecycle.Claim || end.Snapshot == "" || end.Migrated {
+		return nil
+	}
+	if _, err := state.Decode(workers.State(m.destination.worker)); err != nil {
+		return errors.New("an earlier move has left a Worker in the destination whose status.state cannot be read: remove that state, which this move replaces")
+	}
+	return nil
+}
+
 func (m *move) checkSupplies(ctx context.Context) error {
 	worker := m.destination.object()
-	worker.Spec = m.destinationSpec()
+	inherit(worker, m.source.worker)
 	controller, err := mcm.StateOf(ctx, m.source.client, m.source.values.Namespace)
 	return errors.Join(err, m.destination.checkSupplies(ctx, worker, controller != mcm.Absent))
 }

@@ -44,7 +44,8 @@ func (m *move) take(ctx context.Context, step lifecycle.Step) error {
 	case lifecycle.Receive:
 		return m.receive(ctx, own, other)
 	case lifecycle.Take:
-		return own.write(ctx, record, m.inheritIfLeftBehind(own))
+		// The Worker may be left from an earlier move, with a spec that is out of date.
+		return own.write(ctx, record, func(worker *extensionsv1alpha1.Worker) { inherit(worker, other.worker) })
 	case lifecycle.AskRestore:
 		return m.restoreDestination(ctx, step)
 	case lifecycle.Remove:
@@ -119,7 +120,7 @@ var announcements = map[lifecycle.Step]string{
 
 func (m *move) create(ctx context.Context, record func(*extensionsv1alpha1.Worker)) error {
 	worker := m.destination.object()
-	m.inherit(worker)
+	inherit(worker, m.source.worker)
 	annotate(worker, v1beta1constants.GardenerOperationWaitForState)
 	record(worker)
 	if err := m.destination.client.Create(ctx, worker); err != nil {
@@ -128,28 +129,13 @@ func (m *move) create(ctx context.Context, record func(*extensionsv1alpha1.Worke
 	return nil
 }
 
-func (m *move) inherit(worker *extensionsv1alpha1.Worker) {
-	source := m.source.worker
-	worker.Labels = labels.Merge(worker.Labels, source.Labels)
-	worker.Annotations = labels.Merge(worker.Annotations, lifecycle.WithoutMarks(source.Annotations))
-	worker.Spec = m.destinationSpec()
-}
-
-// inheritIfLeftBehind serves the way back, to a Worker whose spec may be out of date.
-func (m *move) inheritIfLeftBehind(s *side) func(*extensionsv1alpha1.Worker) {
-	return func(worker *extensionsv1alpha1.Worker) {
-		if s == &m.destination && s.end.Served {
-			m.inherit(worker)
-		}
+func inherit(worker, from *extensionsv1alpha1.Worker) {
+	worker.Labels = labels.Merge(worker.Labels, from.Labels)
+	worker.Annotations = labels.Merge(worker.Annotations, lifecycle.WithoutMarks(from.Annotations))
+	worker.Spec = *from.Spec.DeepCopy()
+	if worker.Spec.SecretRef.Namespace == from.Namespace {
+		worker.Spec.SecretRef.Namespace = worker.Namespace
 	}
-}
-
-func (m *move) destinationSpec() extensionsv1alpha1.WorkerSpec {
-	spec := *m.source.worker.Spec.DeepCopy()
-	if spec.SecretRef.Namespace == m.source.values.Namespace {
-		spec.SecretRef.Namespace = m.destination.values.Namespace
-	}
-	return spec
 }
 
 // receive copies the snapshot, and what else of the status a move keeps.
