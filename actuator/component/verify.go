@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -100,7 +101,7 @@ func compare(snapshot *state.Snapshot, a arrival, givenUp func(deployment string
 				gone = append(gone, machine.Name)
 			}
 		}
-		if now != nil && (a.resized(now) || len(gone) <= scaledDown(saved, now)) {
+		if now != nil && (a.resized(now) || len(gone) <= scaledDown(saved, now, c.kept)) {
 			c.retired, gone = append(c.retired, gone...), nil
 		}
 		lost = append(lost, gone...)
@@ -117,25 +118,28 @@ func compare(snapshot *state.Snapshot, a arrival, givenUp func(deployment string
 }
 
 // scaledDown counts the saved Machines that a scale-down may have taken. MCM may choose
-// a saved Machine over a newer one. It leaves out those that are due to go, because their
-// reason must not explain another Machine too.
-func scaledDown(saved *state.Deployment, now *machinev1alpha1.MachineDeployment) int {
+// a saved Machine over a newer one. Those with a reason of their own do not count, because
+// it must not explain another Machine too.
+func scaledDown(saved *state.Deployment, now *machinev1alpha1.MachineDeployment, kept []string) int {
+	// The sets and Machines may not have followed a scale-down when they were saved.
 	class := now.Spec.Template.Spec.Class.Name
-	inSets := 0
+	largest, inSets := int(saved.Replicas), 0
 	for _, set := range saved.MachineSets {
+		if sized, err := strconv.Atoi(set.Annotations[machines.DesiredReplicasAnnotation]); err == nil && set.Spec.Replicas > 0 {
+			largest = max(largest, sized)
+		}
 		if set.Spec.Template.Spec.Class.Name == class {
 			inSets += int(set.Spec.Replicas)
 		}
 	}
+	surplus := max(largest, inSets) - int(min(saved.Replicas, now.Spec.Replicas))
 	members := kube.Filter(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool {
 		return m.Annotations[state.DeletingAnnotation] == "" && m.Spec.Class.Name == class
 	})
-	picked := kube.Filter(members, func(m *machinev1alpha1.Machine) bool { return dueToGo(m, now) })
-	// The sets and Machines may not have followed a scale-down when they were saved.
-	surplus := max(max(int(saved.Replicas), inSets)-int(now.Spec.Replicas), 0)
 	if len(saved.MachineSets) > 0 {
 		surplus += max(len(members)-inSets, 0)
 	}
+	picked := kube.Filter(members, func(m *machinev1alpha1.Machine) bool { return dueToGo(m, now) && !slices.Contains(kept, m.Name) })
 	return max(surplus-len(picked), 0)
 }
 

@@ -49,6 +49,7 @@ func TestAScaleDownMayKeepNewMachinesInPlaceOfSavedOnes(t *testing.T) {
 	}{
 		"down by as many as are gone":  {saved: 4, inSet: 4, now: 2, generation: 2, explained: true},
 		"down before the snapshot":     {saved: 2, inSet: 4, now: 2, generation: 1, explained: true},
+		"down before it, and up since": {saved: 2, inSet: 4, now: 4, generation: 2, explained: true},
 		"down and up before it":        {saved: 2, inSet: 0, now: 2, generation: 1, explained: true},
 		"down by fewer":                {saved: 3, inSet: 3, now: 2, generation: 2},
 		"down by fewer, and up":        {saved: 2, inSet: 1, now: 2, generation: 1},
@@ -97,6 +98,33 @@ func TestOneReasonExplainsOneMachine(t *testing.T) {
 		got := compare(&state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": saved}}, arrival{live: live}, func(string) bool { return false })
 
 		assert.Equal(t, comparison{retired: []string{"due"}, lost: []string{"healthy"}, deployments: []string{"d"}}, got, reason)
+	}
+}
+
+func TestAScaleDownIsSeenBesideARollOrAPickThatWasTakenBack(t *testing.T) {
+	for name, change := range map[string]func(*state.Deployment){
+		"the sets of a roll have not followed it": func(d *state.Deployment) {
+			d.Replicas, d.MachineSets[0].Annotations = 2, map[string]string{machines.DesiredReplicasAnnotation: "6"}
+		},
+		"the autoscaler's pick has stayed": func(d *state.Deployment) {
+			d.Machines[1].Annotations = map[string]string{machines.PriorityAnnotation: "1"}
+		},
+	} {
+		saved := &state.Deployment{
+			Replicas:    3,
+			MachineSets: []machinev1alpha1.MachineSet{{Spec: machinev1alpha1.MachineSetSpec{Replicas: 2}}},
+			Machines:    []machinev1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Name: "gone"}}, {ObjectMeta: metav1.ObjectMeta{Name: "stays"}}},
+		}
+		change(saved)
+		live := &machines.Objects{
+			Machines:    []*machinev1alpha1.Machine{&saved.Machines[1]},
+			Deployments: []*machinev1alpha1.MachineDeployment{{ObjectMeta: metav1.ObjectMeta{Name: "d"}}},
+		}
+		live.Deployments[0].Spec.Replicas = 2
+
+		got := compare(&state.Snapshot{MachineDeployments: map[string]*state.Deployment{"d": saved}}, arrival{live: live}, func(string) bool { return false })
+
+		assert.Equal(t, comparison{kept: []string{"stays"}, retired: []string{"gone"}}, got, name)
 	}
 }
 

@@ -17,6 +17,8 @@ const (
 	PriorityAnnotation = "machinepriority.machine.sapcloud.io"
 	// RevisionAnnotation numbers the sets of a deployment.
 	RevisionAnnotation = "deployment.kubernetes.io/revision"
+	// DesiredReplicasAnnotation is the size of the deployment when MCM last scaled the set.
+	DesiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
 	// Finalizer is MCM's on its own kinds.
 	Finalizer = "machine.sapcloud.io/machine-controller-manager"
 	// SecretFinalizer is MCM's on the secrets that classes refer to.
