@@ -72,6 +72,12 @@ func (r *replay) releaseEarlierAttempt(ctx context.Context) error {
 	if !replannable || !r.leftByEarlierAttempt(r.live) || r.plan.includes(r.live) {
 		return nil
 	}
+	if err := r.view.RestartReplay(ctx, r.client); err != nil {
+		return err
+	}
+	if err := r.stopMCM(ctx); err != nil { // The fence must be that of the new mark.
+		return err
+	}
 	earlier := release.Release{
 		Client: r.client, Worker: r.worker, Timeout: r.timeout, StopMCM: r.stopMCM,
 		Permit: func(ctx context.Context, _ *machines.Objects) error { return r.confirm(ctx) },

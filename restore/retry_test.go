@@ -1,13 +1,16 @@
 package restore_test
 
 import (
+	"context"
 	"testing"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
 )
@@ -87,6 +90,29 @@ func TestAnAdoptedVMThatDiesBeforeTheRetryIsReplaced(t *testing.T) {
 	require.NoError(t, r.Restore())
 	assert.Empty(t, r.Cloud.Ledger().Since(before).Deleted)
 	assert.Len(t, r.Cloud.VMs(), 8)
+}
+
+func TestAStaleReplayCannotSetTheMarkerWhileARetryRemovesItsObjects(t *testing.T) {
+	source := rig.Running(t)
+	set := source.Objects().Sets[0].Name
+	r := afterDeath(source, backUp(source))
+	before := r.Cloud.Ledger()
+	r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+		if call.Kind == "Worker" && call.Writes() && len(r.Objects().Deployments) > 0 {
+			createVMs(r, set+"-later")
+			r.FailFrom(1, "delete", "MachineSet")
+			_, err := run(r)
+			require.ErrorIs(t, err, rig.ErrInjected)
+			r.Around = nil
+		}
+		return do()
+	}
+
+	require.ErrorIs(t, r.Restore(), lifecycle.ErrOvertaken)
+
+	require.NoError(t, r.Restore())
+	assert.Empty(t, r.Cloud.Ledger().Since(before).Deleted)
+	assert.Len(t, r.Machines(), len(r.Cloud.VMs()))
 }
 
 func TestARetryThatRollsGivesTheMachinesTheirFinalizers(t *testing.T) {

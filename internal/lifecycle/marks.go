@@ -102,6 +102,12 @@ func (v *View) MarkReplaying(ctx context.Context, c client.Client) error {
 	if v.Stage == ReplayingStage && !v.Marker {
 		return v.Confirm(ctx, Restore)
 	}
+	return v.RestartReplay(ctx, c)
+}
+
+// RestartReplay ends any replay that another replica still has in flight. It comes before
+// the objects of that replay are removed, so that it cannot set the marker without them.
+func (v *View) RestartReplay(ctx context.Context, c client.Client) error {
 	return v.write(ctx, c, Restore, mark{Stage: replaying, Counter: v.stamp.Counter}, replayPending)
 }
 
