@@ -278,6 +278,17 @@ func TestAdoptedVMsOverTheMaximumGoBeforeSavedOnes(t *testing.T) {
 	assert.Equal(t, []actuatortest.VM{orphan}, r.Cloud.Ledger().Deleted)
 }
 
+func TestAVMOverTheMaximumThatIsGoneIsNotReplaced(t *testing.T) {
+	source := rig.Running(t, rig.Pool("cpu", 3, 3, "a"))
+	source.Autoscale(4)
+	r := afterDeath(source, backUp(source))
+	require.NoError(t, r.Cloud.DeleteVM(r.Cloud.VMs()[3].ID))
+	untouched := r.Untouched()
+	require.NoError(t, r.Restore())
+	untouched()
+	assert.Equal(t, []int32{3}, r.Replicas())
+}
+
 func TestAnUpdateInPlaceThatBeganAfterTheSnapshotEnds(t *testing.T) {
 	pool := rig.Pool("cpu", 3, 4, "a")
 	pool.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate)

@@ -21,7 +21,7 @@ type census struct {
 }
 
 // fit sizes a deployment and its sets so that MCM gives up no Machine that has a VM, and
-// reports whether they had to grow. joined names the sets that have adopted a VM.
+// reports whether it had to resize them. joined names the sets that have adopted a VM.
 func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted *delegate.MachineDeployment) (grown bool) {
 	staying := kube.Filter(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool { return !wasDeleting(m) })
 	gone := kube.Filter(staying, a.isGone)
@@ -31,8 +31,14 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	}
 	all := a.takeCensus(saved, staying)
 	grown = slices.ContainsFunc(all, func(c census) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
-	// The sets may have room for VMs that the deployment has none for.
-	grown = grown || len(joined) > 0 && (a.served && overSurge(saved, all, wanted) || outgrown(saved, all))
+	// Served sets may have room for VMs that the deployment has none for. The reverse is so
+	// if an earlier attempt has only raised the deployment.
+	unfit := a.served && (overSurge(saved, all, wanted) || totalReplicas(all) < saved.Replicas)
+	grown = grown || len(joined) > 0 && (unfit || outgrown(saved, all))
+	if wanted != nil && len(gone) > 0 && saved.Replicas > wanted.Maximum {
+		// Over the maximum, a VM that is gone would be replaced only to be drained.
+		saved.Replicas, grown = wanted.Maximum, true
+	}
 	if grown {
 		grow(saved, all, wanted)
 	}
@@ -123,29 +129,33 @@ func grow(saved *state.Deployment, all []census, wanted *delegate.MachineDeploym
 	}
 }
 
-// addInPlaceSurge gives the newest set the surge that MCM adds only when it creates one. Without
-// a surge or an unavailability, an update in place could not go on.
+// addInPlaceSurge gives the newest set the missing replicas and the surge, which MCM adds only when
+// it creates one. Without a surge or an unavailability, an update in place could not go on.
 func addInPlaceSurge(replicas int32, all []census, strategy machinev1alpha1.MachineDeploymentStrategy) {
 	if !machines.InPlace(strategy) || machines.Manual(strategy) {
 		return
 	}
-	var total int32
+	pace, current := machines.Pace(strategy), all[0].set
+	current.Spec.Replicas += max(replicas-totalReplicas(all), 0)
+	surge, _ := intstr.GetScaledValueFromIntOrPercent(pace.MaxSurge, int(replicas), true)
+	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(pace.MaxUnavailable, int(replicas), false)
+	if unavailable == 0 && totalReplicas(all) == replicas && current.Spec.Replicas < replicas {
+		current.Spec.Replicas += min(int32(surge), 1)
+	}
+}
+
+func totalReplicas(all []census) (total int32) {
 	for _, c := range all {
 		total += c.set.Spec.Replicas
 	}
-	pace, current := machines.Pace(strategy), all[0].set
-	surge, _ := intstr.GetScaledValueFromIntOrPercent(pace.MaxSurge, int(replicas), true)
-	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(pace.MaxUnavailable, int(replicas), false)
-	if unavailable == 0 && total == replicas && current.Spec.Replicas < replicas {
-		current.Spec.Replicas += min(int32(surge), 1)
-	}
+	return total
 }
 
 // resize also removes MCM's notes of the deployment's earlier size. With them it would
 // scale the sets in proportion, or not at all if they are updated in place.
 func resize(set *machinev1alpha1.MachineSet, replicas int32) {
 	set.Spec.Replicas = replicas
-	delete(set.Annotations, "deployment.kubernetes.io/desired-replicas")
+	delete(set.Annotations, machines.DesiredReplicasAnnotation)
 	delete(set.Annotations, "deployment.kubernetes.io/max-replicas")
 }
 

@@ -255,6 +255,35 @@ func TestAnUpdateInPlaceFinishesAfterAnAdoption(t *testing.T) {
 	}
 }
 
+func TestAnUpdateInPlaceFinishesIfAnAdoptedVMDiesBetweenTwoAttempts(t *testing.T) {
+	pool := rig.Pool("cpu", 3, 10, "a")
+	pool.UpdateStrategy, pool.MaxSurge = new(gardencorev1beta1.AutoInPlaceUpdate), intstr.FromInt32(2)
+	for _, late := range []int{1, 3} {
+		rig.Test(t, fmt.Sprint(late, " adopted"), func(t *testing.T) {
+			r := rig.Running(t, pool).ListVMs()
+			current := stopInARoll(r)
+			for i := range late {
+				createVMs(r, fmt.Sprint(current, "-late", i))
+			}
+			askForComparison(r, nil)
+			r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+				if call.Writes() && call.Kind == "MachineSet" {
+					return rig.ErrInjected
+				}
+				return do()
+			}
+			_, err := run(r)
+			require.ErrorIs(t, err, rig.ErrInjected)
+			r.Around = nil
+			vms := r.Cloud.VMs()
+			require.NoError(t, r.Cloud.DeleteVM(vms[len(vms)-1].ID))
+
+			require.NoError(t, r.Restore())
+			assert.Equal(t, []int32{int32(len(r.Cloud.VMs()))}, r.Replicas())
+		})
+	}
+}
+
 func TestAStaleSeedDrainsARemovedPool(t *testing.T) {
 	cutAtEveryWrite(t, func(r *rig.Rig) (check func()) {
 		r.StopMCM()
