@@ -3,12 +3,14 @@ package component_test
 import (
 	"testing"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/workerkit/workerkit/actuator/component"
 	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/workers"
 )
 
 // leaveBehind undoes a move from a stage, but stops before the Worker in away is removed.
@@ -41,6 +43,28 @@ func TestAWorkerThatWasLeftBehindGetsTheCurrentSpec(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAWorkerThatWasLeftBehindHasTheCurrentSpecBeforeTheGrant(t *testing.T) {
+	onJourney(t, func(t *testing.T, j *journey) {
+		j.leaveBehind("taken")
+		j.Pools[0].Maximum = 8
+		j.home.Request()
+		j.serve(j.home)
+		j.moveUntil(moveStages["granted"], j.home, j.away)
+		assert.Equal(t, j.home.Worker().Spec, j.away.Worker().Spec)
+	})
+}
+
+func TestAWorkerThatWasLeftBehindDoesNotRepeatWhatWasGivenUp(t *testing.T) {
+	onJourney(t, func(t *testing.T, j *journey) {
+		j.edit(j.home, func(w *extensionsv1alpha1.Worker) { w.Annotations[workers.AbandonVMsAnnotation] = "*" })
+		j.leaveBehind("Worker created")
+		require.NotContains(t, j.home.Worker().Annotations, workers.AbandonVMsAnnotation)
+		require.Contains(t, j.away.Worker().Annotations, workers.AbandonVMsAnnotation)
+		j.moveUntil(moveStages["taken"], j.home, j.away)
+		assert.NotContains(t, j.away.Worker().Annotations, workers.AbandonVMsAnnotation)
+	})
 }
 
 func TestUnreadableStateThatWasLeftBehindIsRefusedBeforeAnyWrite(t *testing.T) {

@@ -137,7 +137,7 @@ func (m *move) checkSettled(ctx context.Context) error {
 	case workers.Request(worker) != "", last.State != gardencorev1beta1.LastOperationStateProcessing && worker.Status.ObservedGeneration != worker.Generation:
 		return errors.New("the source's spec is not reconciled yet, so its nodes could roll on arrival: ask for reconcile, and wait until that has applied it")
 	case last.State != gardencorev1beta1.LastOperationStateSucceeded && !rollout.ReportsWait(last.Description) && !repeatsAppliedSpec(worker):
-		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: wait until it has, or mend what fails it (%s)", last.Type, last.Description)
+		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: wait until it has, or mend what fails it and ask for reconcile (%s)", last.Type, last.Description)
 	default:
 		return nil
 	}
@@ -177,7 +177,7 @@ func (m *move) checkSnapshot(ctx context.Context) error {
 
 // checkLeftBehind refuses a Worker of an earlier move whose Migrate would fail, once the source has been released.
 func (m *move) checkLeftBehind(step lifecycle.Step) error {
-	if end := m.destination.end; step.Action != lifecycle.Claim || end.Snapshot == "" || end.Migrated {
+	if end := m.destination.end; step.Action != lifecycle.Claim || end.Snapshot == "" || end.Migrated || end.Deleting {
 		return nil
 	}
 	if _, err := state.Decode(workers.State(m.destination.worker)); err != nil {

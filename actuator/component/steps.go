@@ -8,6 +8,7 @@ import (
 
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,8 +44,14 @@ func (m *move) take(ctx context.Context, step lifecycle.Step) error {
 		return m.create(ctx, record)
 	case lifecycle.Receive:
 		return m.receive(ctx, own, other)
+	case lifecycle.Grant:
+		if step.On == lifecycle.Source {
+			if err := m.updateLeftBehind(ctx); err != nil {
+				return err
+			}
+		}
+		return own.write(ctx, record)
 	case lifecycle.Take:
-		// The Worker may be left from an earlier move, with a spec that is out of date.
 		return own.write(ctx, record, func(worker *extensionsv1alpha1.Worker) { inherit(worker, other.worker) })
 	case lifecycle.AskRestore:
 		return m.restoreDestination(ctx, step)
@@ -132,10 +139,26 @@ func (m *move) create(ctx context.Context, record func(*extensionsv1alpha1.Worke
 func inherit(worker, from *extensionsv1alpha1.Worker) {
 	worker.Labels = labels.Merge(worker.Labels, from.Labels)
 	worker.Annotations = labels.Merge(worker.Annotations, lifecycle.WithoutMarks(from.Annotations))
+	for _, key := range workers.ReplayAnnotations {
+		if from.Annotations[key] == "" {
+			delete(worker.Annotations, key) // It has served its replay.
+		}
+	}
 	worker.Spec = *from.Spec.DeepCopy()
 	if worker.Spec.SecretRef.Namespace == from.Namespace {
 		worker.Spec.SecretRef.Namespace = worker.Namespace
 	}
+}
+
+// updateLeftBehind gives a Worker of an earlier move the current spec. At the take it may
+// be terminating, and Gardener's webhook then refuses a new spec.
+func (m *move) updateLeftBehind(ctx context.Context) error {
+	update := func(worker *extensionsv1alpha1.Worker) { inherit(worker, m.source.worker) }
+	updated := m.destination.worker.DeepCopy()
+	if update(updated); equality.Semantic.DeepEqual(updated.Spec, m.destination.worker.Spec) {
+		return nil
+	}
+	return m.destination.write(ctx, update)
 }
 
 // receive copies the snapshot, and what else of the status a move keeps.
