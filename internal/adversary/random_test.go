@@ -80,6 +80,9 @@ func TestRareRuns(t *testing.T) {
 		"a Migrate interrupts a replay that has adopted VMs":            1054,
 		"MCM is started while only the deployments are left":            1393,
 		"a stale replica leaves Machines without a deployment":          344,
+		"a stale replica finishes a replay that a retry removes":        8289,
+		"a backup has a VM over the maximum that is gone":               1681,
+		"a stale replica reports a failure after the success":           6697,
 	} {
 		assert.Empty(t, play(t, number).failure, name)
 	}

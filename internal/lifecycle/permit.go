@@ -62,6 +62,8 @@ var table = []row{
 	{Deleting, [...]Verdict{GoOn, Skip, GoOn, GoOn, Skip, GoOn}, ""},
 	{Moving, [...]Verdict{GoOn, GoOn, GoOn, GoOn, Skip, Refuse},
 		"is being moved, so deleting it would delete VMs that are meant to live on"},
+	{Staying, [...]Verdict{Refuse, GoOn, GoOn, GoOn, Skip, Refuse},
+		"is being moved, and a restore is due: " + restoreIt},
 	{Migrating, [...]Verdict{Refuse, Skip, GoOn, GoOn, Skip, Refuse},
 		"is being moved: let its Migrate finish, or call that off by asking for reconcile"},
 	{Migrated, [...]Verdict{Refuse, Skip, GoOn, GoOn, GoOn, Skip},
@@ -115,8 +117,8 @@ func (v *View) Permit(op Operation) (Verdict, error) {
 	case r.phase == Second:
 		return Refuse, fmt.Errorf("%w: the machines in namespace %s belong to Worker %s, so delete Worker %s, which touches none of them",
 			workers.ErrSecondWorker, v.live.Namespace, v.rival, v.live.Name)
-	case r.phase == Moving:
-		return Refuse, fmt.Errorf("%w: %s %s; %s", ErrSealed, kube.Describe(v.live), r.remedy, v.howToCloseTheMove())
+	case op == Delete && (r.phase == Moving || r.phase == Staying):
+		return Refuse, fmt.Errorf("%w: %s %s; %s", ErrSealed, kube.Describe(v.live), rowOf(Moving).remedy, v.howToCloseTheMove())
 	default:
 		return Refuse, fmt.Errorf("%w: %s %s", ErrSealed, kube.Describe(v.live), r.remedy)
 	}

@@ -13,6 +13,8 @@ const (
 	Deleting Phase = "Deleting"
 	// Moving: it runs here, but a move to or from this seed is still open.
 	Moving Phase = "Moving"
+	// Staying: a move was turned back before anything was sealed, and its Restore has yet to set the marker.
+	Staying Phase = "Staying"
 	// Migrating: a Migrate is asked for, and has sealed nothing.
 	Migrating Phase = "Migrating"
 	// Migrated: gardenlet saves and releases the objects next.
@@ -111,6 +113,8 @@ func (f Facts) activePhase() Phase {
 		return Migrated
 	case f.MigrateAsked:
 		return Migrating
+	case f.Move != NoMove && f.RestoreAsked && !f.Marker:
+		return Staying
 	case f.Move != NoMove:
 		return Moving
 	case f.Deleting:

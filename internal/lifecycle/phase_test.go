@@ -59,6 +59,7 @@ func TestEveryCombinationOfFactsKeepsTheInvariants(t *testing.T) {
 			}, []Operation{Restore},
 		},
 		"no snapshot is saved over a pending Migrate": {func(f Facts) bool { return f.MigrateAsked }, []Operation{Save}},
+		"in a move, a due restore comes first":        {func(f Facts) bool { return f.Move != NoMove && f.RestoreAsked && !f.Marker }, []Operation{Reconcile}},
 	}
 	reached, broken := sets.New[Phase](), map[string]Facts{}
 	for f := range everyCombination {

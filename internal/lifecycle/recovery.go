@@ -43,7 +43,7 @@ func ResumeRecovery(live *extensionsv1alpha1.Worker) (open bool, err error) {
 			"if it has no machine objects, ask it for restore, or delete it")
 	case v.Deleting:
 		return false, errors.New("the destination's Worker is being deleted: let that finish")
-	case phase == Running, phase == Moving:
+	case phase == Running, phase == Moving, phase == Staying:
 		return false, nil
 	case phase == AwaitingState, phase == Replaying, phase == Outdated:
 		return true, nil
