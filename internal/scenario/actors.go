@@ -191,6 +191,12 @@ func (m *moveTest) move(from, to *moveEnd) *component.MoveResult {
 // handOver runs a Move that is cut as soon as it has asked for the Restore.
 func (m *moveTest) handOver() {
 	m.t.Helper()
+	m.cutMoveAfterRequest(v1beta1constants.GardenerOperationRestore, gardencorev1beta1.LastOperationTypeRestore)
+}
+
+// cutMoveAfterRequest runs a Move that is cut as soon as it has asked the destination for an operation.
+func (m *moveTest) cutMoveAfterRequest(request string, operation gardencorev1beta1.LastOperationType) {
+	m.t.Helper()
 	var asked atomic.Bool
 	earlier := m.to.find()
 	around := func(ctx context.Context, call intercept.Call, do func() error) error {
@@ -203,7 +209,7 @@ func (m *moveTest) handOver() {
 		worker, err := workers.Find(ctx, m.to.Client, m.to.Key())
 		if worker != nil && workers.HasState(worker) && (earlier == nil || earlier.ResourceVersion != worker.ResourceVersion) {
 			last := worker.Status.LastOperation
-			asked.Store(workers.Request(worker) == v1beta1constants.GardenerOperationRestore || last != nil && last.Type == gardencorev1beta1.LastOperationTypeRestore)
+			asked.Store(workers.Request(worker) == request || last != nil && last.Type == operation)
 		}
 		return err
 	}

@@ -54,7 +54,9 @@ func olderSnapshotDoesNotReplaceNewer(t *testing.T, world ExtensionWorld) {
 func newerSnapshotReplacesOlder(t *testing.T, world ExtensionWorld) {
 	m := newMoveTest(t, world)
 	m.outgrowSnapshot()
-	m.handOver()
+	older := m.to.Worker().Status.State
+	m.cutMoveAfterRequest(v1beta1constants.GardenerOperationMigrate, gardencorev1beta1.LastOperationTypeMigrate)
+	require.Equal(t, older, m.to.Worker().Status.State, "a snapshot is replaced only after its Worker's Migrate")
 	m.to.startExtension()
 	m.move(m.from, m.to)
 }
