@@ -40,8 +40,9 @@ func BenchmarkFullSeed(b *testing.B) {
 	full, small := startSeed(b), startSeed(b)
 	rolls := full.fill(b, fullSeed, ours, theirs)
 	small.fill(b, smallSeed, ours)
-	gardeners := full.startWaiting(b, theirs, fullSeed, fullSeed)
+	// Ours starts first, because it refuses a namespace in which another Worker has published deployments.
 	mine, few := full.startWaiting(b, ours, 0, fullSeed), small.startWaiting(b, ours, 0, smallSeed)
+	gardeners := full.startWaiting(b, theirs, fullSeed, fullSeed)
 	time.Sleep(aftermath)
 	compareUsage(b, gardeners, mine, few)
 	few.stop()

@@ -2,6 +2,8 @@ package workers
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"testing"
 
 	extensionscontroller "github.com/gardener/gardener/extensions/pkg/controller"
@@ -28,7 +30,10 @@ import (
 	"github.com/workerkit/workerkit/test/internal/gardener"
 )
 
-// implementation is also the type and the name of the Workers that it serves.
+// workerType is the same for both implementations, so that they agree on a class's provider.
+const workerType = "bench"
+
+// implementation serves the Workers that have its label.
 type implementation string
 
 const (
@@ -42,6 +47,11 @@ func (i implementation) labels() labels.Set {
 	return labels.Set{"implementation": string(i)}
 }
 
+// workerName sorts ours first. Of two Workers in a namespace that are otherwise equal, workerkit serves that one.
+func (i implementation) workerName() string {
+	return fmt.Sprintf("worker-%d", slices.Index(both, i))
+}
+
 // newManager returns one that opens no port. Gardener's is set up as its
 // providers do it: it caches all but Secrets.
 func (i implementation) newManager(config *rest.Config) (manager.Manager, error) {
@@ -49,7 +59,7 @@ func (i implementation) newManager(config *rest.Config) (manager.Manager, error)
 	if i == ours {
 		options = controller.ManagerOptions(manager.Options{})
 	}
-	// Neither pays for the other's Workers.
+	// Neither sees the other's Workers.
 	options.Cache.ByObject = map[client.Object]cache.ByObject{&extensionsv1alpha1.Worker{}: {Label: i.labels().AsSelector()}}
 	options.Metrics = metricsserver.Options{BindAddress: "0"}
 	var err error
@@ -66,11 +76,11 @@ func newFactory(mgr manager.Manager) delegate.Factory {
 // addController gives Gardener's so many slots. Ours keeps its defaults.
 func (i implementation) addController(ctx context.Context, mgr manager.Manager, slots int) error {
 	if i == ours {
-		return controller.Add(mgr, string(i), actuator.NewForManager(mgr, newFactory(mgr)))
+		return controller.Add(mgr, workerType, actuator.NewForManager(mgr, newFactory(mgr)))
 	}
 	return worker.Add(ctx, mgr, worker.AddArgs{
 		Actuator:          genericactuator.NewActuator(mgr, nil, gardener.Factory(newFactory(mgr)), nil),
-		Type:              string(i),
+		Type:              workerType,
 		Predicates:        worker.DefaultPredicates(ctx, mgr, false),
 		ControllerOptions: crcontroller.Options{MaxConcurrentReconciles: slots},
 	})

@@ -49,9 +49,9 @@ func BenchmarkReturn(b *testing.B) {
 		return trials
 	}
 	// Gardener's informers start with the first read, which must not shift its polls.
-	warm, err := s.newSite(b.Context(), pool("cpu", 1, "a"))
-	require.NoError(b, err)
 	for _, of := range both {
+		warm, err := s.newSite(b.Context(), pool("cpu", 1, "a"))
+		require.NoError(b, err)
 		settled(b, warm, of, actuators[of])
 	}
 

@@ -89,8 +89,8 @@ func (s *seed) newSite(ctx context.Context, pools ...extensionsv1alpha1.WorkerPo
 
 // worker returns a Worker that asks one implementation for a Reconcile.
 func (s *site) worker(of implementation) *extensionsv1alpha1.Worker {
-	worker := actuatortest.NewWorker(string(of), s.pools...).DeepCopy()
-	worker.Namespace, worker.Name, worker.Spec.SecretRef.Namespace = s.namespace, string(of), s.namespace
+	worker := actuatortest.NewWorker(workerType, s.pools...).DeepCopy()
+	worker.Namespace, worker.Name, worker.Spec.SecretRef.Namespace = s.namespace, of.workerName(), s.namespace
 	worker.Labels = of.labels()
 	worker.Annotations = map[string]string{v1beta1constants.GardenerOperation: v1beta1constants.GardenerOperationReconcile}
 	return worker
