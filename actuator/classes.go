@@ -26,7 +26,7 @@ func (r *reconciliation) inspectClasses(ctx context.Context) (err error) {
 	if err := rollout.CheckClasses(r.goal, r.classes.Classes); err != nil {
 		return err
 	}
-	old, secrets := rollout.Leftovers(r.goal.Wanted, r.classes)
+	old, secrets := rollout.Leftovers(r.generated, r.classes)
 	r.hasLeftovers = len(old)+len(secrets) > 0
 	return renewCredentials(ctx, r.client, r.goal.Worker, old)
 }
@@ -34,7 +34,7 @@ func (r *reconciliation) inspectClasses(ctx context.Context) (err error) {
 // replaceTerminatingClasses serves a pool that goes back to a class that was deleted
 // while its machines held it. Such a class would vanish with its last Machine.
 func (r *reconciliation) replaceTerminatingClasses(ctx context.Context) error {
-	terminating := rollout.Terminating(r.goal.Wanted, r.classes)
+	terminating := rollout.Terminating(r.generated, r.classes)
 	if len(terminating.Classes) == 0 {
 		return nil
 	}

@@ -22,21 +22,22 @@ func (r *reconciliation) cleanUp(ctx context.Context) error {
 }
 
 func (r *reconciliation) removeDeployments(ctx context.Context) error {
-	if len(r.unwanted) == 0 {
+	unwanted := r.applied.Deletable()
+	if len(unwanted) == 0 {
 		return nil
 	}
 	if err := r.confirm(ctx); err != nil {
 		return err
 	}
-	r.log.Info("Deleting the MachineDeployments that are no longer wanted", "deployments", kube.Names(r.unwanted))
-	if err := kube.Delete(ctx, r.client, r.unwanted); err != nil {
+	r.log.Info("Deleting the MachineDeployments that are no longer wanted", "deployments", kube.Names(unwanted))
+	if err := kube.Delete(ctx, r.client, unwanted); err != nil {
 		return err
 	}
 	// A stopped MCM finishes the deletion when the Shoot wakes up.
 	if controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace); controller != mcm.Running {
 		return err
 	}
-	return r.explain(ctx, r.awaitGone(ctx, among(r.unwanted)))
+	return r.explain(ctx, r.awaitGone(ctx, among(unwanted)))
 }
 
 func (r *reconciliation) removeClasses(ctx context.Context) error {
@@ -47,16 +48,16 @@ func (r *reconciliation) removeClasses(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	classes, secrets := rollout.Leftovers(r.goal.Wanted, live)
+	classes, secrets := rollout.Leftovers(r.generated, live)
 	if err := r.confirm(ctx); err != nil {
 		return err
 	}
 	// A roll may take several Reconciles. Its old classes tell which one ends it.
-	replaced := rollout.Replaced(classes, r.unwanted)
+	replaced := rollout.Replaced(classes, r.applied.Deletable())
 	if err := kube.Delete(ctx, r.client, classes); err != nil {
 		return err
 	}
-	if len(replaced) > 0 && !r.goal.Hibernating {
+	if len(replaced) > 0 && !r.goal.Hibernating && r.failIfHeldBack(ctx) == nil {
 		r.announce(corev1.EventTypeNormal, "RollFinished", "The deployments are ready, and their old classes %s are deleted", prose.List(replaced))
 	}
 	return kube.Delete(ctx, r.client, secrets)

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -22,8 +21,9 @@ func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1al
 	groups, _ := live.Groups()
 	after := published(goal.Wanted)
 	var plan []Change
-	for i, change := range goal.Plan(live.Deployments) {
-		c := Change{Deployment: change.Desired.Name, Pool: goal.Wanted[i].PoolName, To: change.Desired.Spec.Replicas}
+	decision := goal.Decide(live)
+	for i, change := range decision.Wanted {
+		c := Change{Deployment: change.Desired.Name, Pool: goal.Wanted[i].PoolName, To: change.Desired.Spec.Replicas, Held: change.Held}
 		if change.Current == nil {
 			c.Action, c.Cause = ActionCreate, change.Why
 		} else {
@@ -35,9 +35,10 @@ func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1al
 		}
 		plan = append(plan, c)
 	}
-	for _, d := range goal.Unwanted(live.Deployments) {
+	for _, change := range decision.Removed {
+		d := change.Current
 		plan = append(plan, Change{
-			Deployment: d.Name, Pool: d.Labels[v1beta1constants.LabelWorkerPool], Action: ActionDelete,
+			Deployment: d.Name, Pool: rollout.PoolOf(d), Action: ActionDelete, Held: change.Held,
 			Cause: "it is no longer generated", From: d.Spec.Replicas, Removed: surplus(groups[d.Name], 0, now),
 		})
 	}
@@ -57,7 +58,7 @@ func classify(change rollout.Change, group *machines.Group, bounds string) (Acti
 		return ActionRoll, roll
 	case from.Replicas != to.Replicas:
 		return ActionScale, change.Why
-	case change.Needed() || bounds != "":
+	case change.Matters() || bounds != "":
 		return ActionUpdate, strings.Join(kube.Filter(append(settingsChanges(change), roll, bounds), func(s string) bool { return s != "" }), ", ")
 	default:
 		return ActionUnchanged, ""
@@ -80,8 +81,9 @@ func settingsChanges(change rollout.Change) []string {
 	note("strategy", equal(from.Strategy, to.Strategy))
 	note("MCM settings", equal(from.Template.Spec.MachineConfiguration, to.Template.Spec.MachineConfiguration) &&
 		from.AutoPreserveFailedMachineMax == to.AutoPreserveFailedMachineMax)
-	note("autoscaler options", equal(change.Current.Annotations, change.Desired.Annotations))
-	note("fields that the SDK owns", len(changed) > 0 || !change.Needed() || rollout.RollCause(from.Template, to.Template) != "")
+	note("autoscaler options", equal(rollout.WithoutNotes(change.Current.Annotations), rollout.WithoutNotes(change.Desired.Annotations)))
+	note("pause", from.Paused == to.Paused)
+	note("fields that the SDK owns", len(changed) > 0 || !change.Matters() || rollout.RollCause(from.Template, to.Template) != "")
 	return changed
 }
 

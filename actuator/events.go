@@ -18,7 +18,7 @@ import (
 // refusals are the errors by which the SDK declines to put VMs at risk.
 var refusals = []error{
 	state.ErrSealed, state.ErrUnreadable, state.ErrTooLarge, migrate.ErrUnsaved, ErrWrongCluster, workers.ErrSecondWorker,
-	restore.ErrMissingState, restore.ErrConflict, restore.ErrUnwanted, delegate.ErrInvalidOutput,
+	restore.ErrMissingState, restore.ErrConflict, restore.ErrUnwanted, delegate.ErrInvalidOutput, ErrUnaskedRoll,
 }
 
 // announce writes one log line and one event on the Worker.

@@ -19,6 +19,7 @@ import (
 	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
@@ -101,6 +102,9 @@ func (o *operation) leaveToGardenlet(ctx context.Context) error {
 	}
 	if err := o.refuseIfGardenletWouldMiss(live); err != nil {
 		return err
+	}
+	for _, d := range live.Deployments {
+		rollout.CopyControls(o.worker, d) // No Reconcile may have followed their last change.
 	}
 	changed := carry.Annotate(live)
 	var objects []client.Object

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/state"
 )
@@ -23,6 +24,7 @@ type settings struct {
 	garden   client.Reader
 	classify func(error) []gardencorev1beta1.ErrorCode
 	clock    clock.PassiveClock
+	rolls    rollout.Options
 }
 
 func newSettings(opts []Option) settings {
@@ -67,4 +69,17 @@ func WithErrorClassifier(classify func(error) []gardencorev1beta1.ErrorCode) Opt
 // without a manager nowhere.
 func WithRecorder(r events.EventRecorder) Option {
 	return func(s *settings) { s.recorder = r }
+}
+
+// WithStagedRolls stages every pool of a Shoot that has no [StagedRollsAnnotation].
+func WithStagedRolls() Option {
+	return func(s *settings) { s.rolls.Staged = true }
+}
+
+// WithRollGuard has Reconcile refuse, with [ErrUnaskedRoll], to replace or update the nodes
+// of a pool in which neither the Shoot's owner nor gardenlet has changed anything. That
+// stops a provider release which changes a hash or a name by mistake. A change of the
+// CloudProfile alone asks for no roll. [AllowRollAnnotation] lets a refused roll pass.
+func WithRollGuard() Option {
+	return func(s *settings) { s.rolls.Guard = true }
 }

@@ -10,12 +10,15 @@ import (
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/workers"
 )
 
 // Action is what a Reconcile would do to a deployment.
@@ -47,6 +50,9 @@ type Change struct {
 	// Removed names the Machines that would go and not be replaced. For a
 	// scale-down it is MCM's choice as things stand now.
 	Removed []string
+	// Held says why a roll, an update in place, a creation or a deletion would be held
+	// back: by a pause, by a staged roll, or by the roll guard. It is "" if it would not.
+	Held string
 }
 
 // Plan is what a Reconcile would do.
@@ -84,7 +90,7 @@ func (a *Actuator) Plan(ctx context.Context, log logr.Logger, worker *extensions
 		if !foreseen {
 			markUnknown(plan.Changes)
 		}
-		return nil
+		return r.markRefused(ctx, plan.Changes, live)
 	})
 	return plan, err
 }
@@ -103,6 +109,27 @@ func (o *operation) preview(ctx context.Context) (foreseen bool, err error) {
 	return true, err
 }
 
+// markRefused marks the changes that the roll guard would refuse.
+func (r *reconciliation) markRefused(ctx context.Context, changes []Change, live *machines.Objects) error {
+	if len(r.goal.Guard(live.Deployments, false)) == 0 {
+		return nil
+	}
+	stored, err := workers.Find(ctx, r.client, client.ObjectKeyFromObject(r.worker))
+	if err != nil {
+		return err
+	}
+	specChanged := stored != nil && (rollout.SpecChanged(stored) || !equality.Semantic.DeepEqual(stored.Spec, r.goal.Worker.Spec))
+	for _, unasked := range r.goal.Guard(live.Deployments, specChanged) {
+		pool := rollout.PoolOf(unasked.Deployment)
+		for i, c := range changes {
+			if c.Deployment == unasked.Deployment.Name || unasked.Renamed && c.Pool == pool && c.Action == ActionCreate {
+				changes[i].Held = fmt.Sprintf("the roll guard refuses it, because nobody has changed pool %s: allow it with %s=%[1]s", pool, AllowRollAnnotation)
+			}
+		}
+	}
+	return nil
+}
+
 // markUnknown qualifies each change that promises to keep the nodes.
 func markUnknown(changes []Change) {
 	const doubt = "the provider's PreReconcileHook has no preview, and might replace the nodes"
@@ -116,12 +143,12 @@ func markUnknown(changes []Change) {
 	}
 }
 
-// String returns the plan as a table, and below it the Machines that would go.
+// String returns the plan as a table, and below it what is held back and the Machines that would go.
 func (p *Plan) String() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "DEPLOYMENT\tPOOL\tACTION\tREPLICAS\tCAUSE")
-	var removed []string
+	var removed, held []string
 	for _, c := range p.Changes {
 		replicas := fmt.Sprint(c.To)
 		if c.From != c.To {
@@ -129,8 +156,14 @@ func (p *Plan) String() string {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", c.Deployment, cmp.Or(c.Pool, "-"), c.Action, replicas, cmp.Or(c.Cause, "-"))
 		removed = append(removed, c.Removed...)
+		if c.Held != "" {
+			held = append(held, fmt.Sprintf("  %s: %s\n", c.Deployment, c.Held))
+		}
 	}
 	_ = table.Flush() // A strings.Builder does not fail.
+	if len(held) > 0 {
+		fmt.Fprintf(&text, "\nHeld back:\n%s", strings.Join(held, ""))
+	}
 	if len(removed) > 0 {
 		fmt.Fprintf(&text, "\n%s would go: %s\n", prose.Count(len(removed), "machine"), prose.List(removed))
 	}

@@ -10,7 +10,6 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
@@ -18,7 +17,6 @@ import (
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/steps"
@@ -34,6 +32,9 @@ import (
 // Worker in a namespace, and with [ErrWrongCluster] a Cluster that has been deleted
 // or would give running pools new names. If the namespace has no machine objects and
 // a [delegate.VMLister] finds VMs, it refuses with [restore.ErrMissingState].
+//
+// If a roll is held back, it does the rest, and returns [ErrPaused] or
+// [ErrUnaskedRoll] without calling the PostReconcileHook.
 func (a *Actuator) Reconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	return a.run(ctx, log, "Reconcile", worker, cluster, (*operation).reconcile)
 }
@@ -42,9 +43,12 @@ func (a *Actuator) Reconcile(ctx context.Context, log logr.Logger, worker *exten
 type reconciliation struct {
 	*operation
 	goal rollout.Goal
-	// written and unwanted are the deployments as they were after the apply step.
-	written, unwanted []*machinev1alpha1.MachineDeployment
-	// classes has the classes and their secrets as they were before that step.
+	// generated is the delegate's output. The goal differs from it only with a refusal of the roll guard.
+	generated delegate.MachineDeployments
+	refusal   error
+	// applied has the deployments as they were last written.
+	applied rollout.Applied
+	// classes has the classes and their secrets as they were before the first of those writes.
 	classes *machines.Objects
 	// hasLeftovers says that some of them may have to be cleaned up.
 	hasLeftovers bool
@@ -54,7 +58,10 @@ type reconciliation struct {
 
 func (o *operation) newReconciliation() *reconciliation {
 	// A copy, because the delegate's writes may give o.worker a newer spec on the way.
-	return &reconciliation{operation: o, goal: rollout.Goal{Worker: o.worker.DeepCopy(), Hibernating: shoot.WantsHibernation(o.cluster)}}
+	worker := o.worker.DeepCopy()
+	return &reconciliation{operation: o, goal: rollout.Goal{
+		Worker: worker, Hibernating: shoot.WantsHibernation(o.cluster), Controls: rollout.ControlsOf(worker, o.cluster, o.rolls),
+	}}
 }
 
 func (o *operation) reconcile(ctx context.Context) error {
@@ -63,7 +70,9 @@ func (o *operation) reconcile(ctx context.Context) error {
 	}
 	r := o.newReconciliation()
 	return steps.Run(ctx,
+		r.noteSpecChange,
 		r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook)),
+		r.guardRolls,
 		r.markRunning,
 		r.noteCluster,
 		r.deployClasses,
@@ -72,6 +81,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 		r.settleDrain,
 		r.settleAdoption,
 		r.writeDeployments,
+		r.announceControls,
 		r.emptyHalfUpdatedSets,
 		r.publish,
 		r.replaceTerminatingClasses,
@@ -81,6 +91,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 		r.awaitMachines,
 		r.cleanUp,
 		r.stopMCMIfHibernating,
+		r.failIfHeldBack,
 		call(o, "PostReconcileHook", delegate.PostReconcileHook.PostReconcileHook),
 	)
 }
@@ -93,7 +104,8 @@ func (r *reconciliation) prepare(hook steps.Step) steps.Step {
 }
 
 func (r *reconciliation) generate(ctx context.Context) (err error) {
-	r.goal.Wanted, err = rollout.Generate(ctx, r.delegate, r.goal.Worker)
+	r.generated, err = rollout.Generate(ctx, r.delegate, r.goal.Worker)
+	r.goal.Wanted = r.generated
 	return err
 }
 
@@ -131,20 +143,6 @@ func (r *reconciliation) startMCM(ctx context.Context) error {
 	}
 }
 
-func (r *reconciliation) writeDeployments(ctx context.Context) error {
-	applied, err := rollout.Apply(ctx, r.client, r.goal, r.confirm)
-	r.written, r.unwanted = applied.Written, applied.Unwanted
-	for _, d := range r.written {
-		if d.Status.ObservedGeneration < d.Generation {
-			r.unobserved.note(d, r.clock.Now())
-		}
-	}
-	if err == nil && len(applied.Rolled) > 0 {
-		r.announce(corev1.EventTypeNormal, "RollStarted", "Updating the machines of %s", prose.List(applied.Rolled))
-	}
-	return err
-}
-
 // emptyHalfUpdatedSets lets a Shoot hibernate in the middle of an update in place. MCM
 // does not scale such a deployment while several of its sets have replicas.
 func (r *reconciliation) emptyHalfUpdatedSets(ctx context.Context) error {
@@ -157,7 +155,7 @@ func (r *reconciliation) emptyHalfUpdatedSets(ctx context.Context) error {
 // waitForDeletedDeployments serves a pool that was removed and added again before its
 // deployments had gone, as happens during hibernation.
 func (r *reconciliation) waitForDeletedDeployments(ctx context.Context) error {
-	terminating := kube.Filter(r.written, func(d *machinev1alpha1.MachineDeployment) bool { return d.DeletionTimestamp != nil })
+	terminating := kube.Filter(r.applied.Written(), func(d *machinev1alpha1.MachineDeployment) bool { return d.DeletionTimestamp != nil })
 	if len(terminating) == 0 || !r.needsMCM {
 		return nil
 	}
@@ -168,20 +166,11 @@ func (r *reconciliation) waitForDeletedDeployments(ctx context.Context) error {
 }
 
 func (r *reconciliation) awaitMachines(ctx context.Context) error {
-	ready := func(seen *machines.Objects) (wait.Status, error) {
-		if status, err := rollout.Ready(r.written, seen); err != nil || status.Pending != "" {
-			return status, err
-		}
-		return rollout.Replaceable(r.goal.Wanted, r.unwanted, seen), nil
-	}
+	awaitAll := r.awaitRolls
 	if r.goal.Hibernating {
-		controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace)
-		if err != nil {
-			return err
-		}
-		ready = func(seen *machines.Objects) (wait.Status, error) { return rollout.Asleep(r.written, seen, controller) }
+		awaitAll = r.awaitAsleep
 	}
-	err := r.await(ctx, ready)
+	err := awaitAll(ctx)
 	if ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
@@ -190,7 +179,17 @@ func (r *reconciliation) awaitMachines(ctx context.Context) error {
 	if err == nil {
 		return recordErr
 	}
-	return errors.Join(r.explain(ctx, err), recordErr)
+	return r.withHeldBack(errors.Join(r.explain(ctx, err), recordErr))
+}
+
+func (r *reconciliation) awaitAsleep(ctx context.Context) error {
+	controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace)
+	if err != nil {
+		return err
+	}
+	return r.await(ctx, func(seen *machines.Objects) (wait.Status, error) {
+		return rollout.Asleep(r.applied.Written(), seen, controller)
+	})
 }
 
 func (r *reconciliation) stopMCMIfHibernating(ctx context.Context) error {

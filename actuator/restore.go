@@ -55,8 +55,7 @@ func (o *operation) restore(ctx context.Context) error {
 		// The caller has passed a state that the stored Worker lacks.
 		o.worker.Status.State = &runtime.RawExtension{Raw: o.view.State()}
 	}
-	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate,
-		restore.WithTimeout(o.timeout), restore.WithGardenReader(o.garden), restore.WithOwner(o.owner))
+	result, err := restore.Run(ctx, o.client, o.worker, o.cluster, o.delegate, o.restoreOptions()...)
 	created := countMachines(result.Created)
 	metrics.Restored.Add(float64(created))
 	if err != nil {
@@ -69,4 +68,15 @@ func (o *operation) restore(ctx context.Context) error {
 		o.announceAdoption(result)
 	}
 	return nil
+}
+
+func (s settings) restoreOptions() []restore.Option {
+	opts := []restore.Option{restore.WithTimeout(s.timeout), restore.WithGardenReader(s.garden), restore.WithOwner(s.owner)}
+	if s.rolls.Staged {
+		opts = append(opts, restore.WithStagedRolls())
+	}
+	if s.rolls.Guard {
+		opts = append(opts, restore.WithRollGuard())
+	}
+	return opts
 }

@@ -64,7 +64,7 @@ func (r *reconciliation) recordInPlaceUpdates(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	unfinished := rollout.UnfinishedPools(r.written, seen, r.goal.Hibernating)
+	unfinished := rollout.UnfinishedPools(r.applied.Written(), seen, r.goal.Hibernating)
 	digests := map[string]string{}
 	for _, pool := range inPlace {
 		if !unfinished.Has(pool.Name) {

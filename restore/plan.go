@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -32,7 +31,7 @@ type plan struct {
 	sets     []*machinev1alpha1.MachineSet
 	// rolling are the sets that share their deployment with another.
 	rolling []*machinev1alpha1.MachineSet
-	// removed are the deployments of pools that are gone. The next Reconcile drains them.
+	// removed are the deployments of pools and zones that are gone. The next Reconcile drains them.
 	removed []*machinev1alpha1.MachineDeployment
 	// oldClasses has those that the saved objects use, and that are not generated.
 	oldClasses map[string]oldClass
@@ -48,16 +47,14 @@ type oldClass struct {
 
 // newPlan matches the saved deployments with the wanted ones. Wanted deployments
 // that were not saved are left to the next Reconcile.
-func newPlan(worker *extensionsv1alpha1.Worker, snapshot *state.Snapshot, wanted delegate.MachineDeployments, grown sets.Set[string], hibernating bool) (*plan, error) {
-	p := &plan{
-		goal:       rollout.Goal{Worker: worker, Hibernating: hibernating, Saved: map[string]rollout.Saved{}},
-		oldClasses: map[string]oldClass{},
-	}
+func newPlan(goal rollout.Goal, generated delegate.MachineDeployments, snapshot *state.Snapshot, grown sets.Set[string]) (*plan, error) {
+	worker, p := goal.Worker, &plan{goal: goal, oldClasses: map[string]oldClass{}}
+	p.goal.Wanted, p.goal.Saved = nil, map[string]rollout.Saved{}
 	var anyClass string
-	for _, deployment := range wanted {
-		anyClass = cmp.Or(anyClass, deployment.ClassName)
+	for i, deployment := range goal.Wanted {
+		anyClass = cmp.Or(anyClass, generated[i].ClassName)
 		if saved := snapshot.MachineDeployments[deployment.Name]; saved != nil {
-			p.addWanted(deployment, saved, grown.Has(deployment.Name))
+			p.addWanted(deployment, generated[i].ClassName, saved, grown.Has(deployment.Name))
 		}
 	}
 	var unwanted, stranded []string
@@ -97,7 +94,7 @@ func (p *plan) leaveOut(name string, saved *state.Deployment) {
 	}
 }
 
-func (p *plan) addWanted(wanted delegate.MachineDeployment, saved *state.Deployment, grown bool) {
+func (p *plan) addWanted(wanted delegate.MachineDeployment, generatedClass string, saved *state.Deployment, grown bool) {
 	kept := rollout.Saved{Replicas: saved.Replicas, Grown: grown, TemplateAnnotations: templateAnnotations(saved)}
 	carried := carry.Take(saved.MachineSets)
 	if carried != nil {
@@ -108,7 +105,8 @@ func (p *plan) addWanted(wanted delegate.MachineDeployment, saved *state.Deploym
 	rolls := slices.ContainsFunc(saved.MachineSets, func(set machinev1alpha1.MachineSet) bool {
 		return set.Spec.Replicas > 0 && set.Spec.Selector != nil && set.Spec.Template.Spec.Class.Name != wanted.ClassName
 	})
-	p.addObjects(saved, carried, wanted.ClassName, p.goal.Hibernating || rolls || hasSurplus(saved) || saved.Replicas > wanted.Maximum)
+	p.addObjects(saved, carried, generatedClass, p.goal.Hibernating || rolls || hasSurplus(saved) || saved.Replicas > wanted.Maximum)
+	p.needClass(wanted.ClassName, carried, generatedClass)
 }
 
 // addRemoved sizes the deployment and its sets to the Machines that stay for now, so

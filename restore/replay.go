@@ -15,7 +15,6 @@ import (
 	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/release"
 	"github.com/workerkit/workerkit/internal/rollout"
-	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/state"
 )
@@ -28,7 +27,8 @@ type replay struct {
 	// served says that the seed's own objects have taken the snapshot's place.
 	served   bool
 	snapshot *state.Snapshot
-	wanted   delegate.MachineDeployments
+	// wanted differs from generated in the classes that the roll guard keeps.
+	generated, wanted delegate.MachineDeployments
 	// grown names the deployments whose replicas were raised for adopted VMs.
 	grown sets.Set[string]
 	plan  *plan
@@ -41,8 +41,10 @@ func (r *replay) run(ctx context.Context) error {
 	return steps.Run(ctx,
 		r.requireList,
 		r.loadSnapshot,
+		r.restoreControls,
 		r.callHook,
 		r.generate,
+		r.guardRolls,
 		r.compareWithCloud,
 		r.makePlan,
 		r.markReplaying,
@@ -83,12 +85,13 @@ func (r *replay) callHook(ctx context.Context) error {
 }
 
 func (r *replay) generate(ctx context.Context) (err error) {
-	r.wanted, err = rollout.Generate(ctx, r.delegate, r.worker)
+	r.generated, err = rollout.Generate(machines.WithSavedClasses(ctx, savedClasses(r.snapshot)), r.delegate, r.worker)
+	r.wanted = r.generated
 	return err
 }
 
 func (r *replay) makePlan(context.Context) (err error) {
-	if r.plan, err = newPlan(r.worker, r.snapshot, r.wanted, r.grown, shoot.WantsHibernation(r.cluster)); err != nil {
+	if r.plan, err = newPlan(r.goal(), r.generated, r.snapshot, r.grown); err != nil {
 		return err
 	}
 	r.result.LeftOut = append(r.result.LeftOut, r.plan.leftOut...)

@@ -12,6 +12,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/mcm"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -89,7 +90,20 @@ func WithOwner(owner state.Owner) Option {
 	return func(r *restoration) { r.owner = owner }
 }
 
+// WithStagedRolls is the actuator's option of that name. A roll that the restore
+// starts or continues is then staged from the first moment.
+func WithStagedRolls() Option {
+	return func(r *restoration) { r.rolls.Staged = true }
+}
+
+// WithRollGuard is the actuator's option of that name. A deployment whose roll nobody
+// has asked for is restored with its saved class.
+func WithRollGuard() Option {
+	return func(r *restoration) { r.rolls.Guard = true }
+}
+
 type restoration struct {
+	rolls    rollout.Options
 	owner    state.Owner
 	client   client.Client
 	garden   client.Reader

@@ -14,6 +14,7 @@ import (
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/release"
+	"github.com/workerkit/workerkit/internal/rollout"
 )
 
 // This file serves a retry whose plan is not that of the earlier attempt, because the
@@ -105,6 +106,6 @@ func (p *plan) includes(live *machines.Objects) bool {
 		return want == nil || !maps.Equal(s.Labels, want.Labels) || s.Spec.Replicas != want.Spec.Replicas
 	}) && !slices.ContainsFunc(live.Deployments, func(d *machinev1alpha1.MachineDeployment) bool {
 		want := deployments[d.Name]
-		return want == nil || d.Spec.Replicas != want.Spec.Replicas || d.Spec.Paused != want.Spec.Paused
+		return want == nil || d.Spec.Replicas != want.Spec.Replicas || rollout.PausedByHand(d) != rollout.PausedByHand(want)
 	})
 }

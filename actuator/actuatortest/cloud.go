@@ -43,6 +43,7 @@ type Cloud struct {
 	booted    sets.Set[string]
 	suffixes  int
 	ledger    Ledger
+	levels    []level
 	faults    []*Fault
 	listeners []func()
 	// driver, if set, chooses the provider IDs and hears of each deletion.
@@ -51,7 +52,7 @@ type Cloud struct {
 
 // NewCloud returns an empty account.
 func NewCloud() *Cloud {
-	return &Cloud{vms: map[string]VM{}, booted: sets.New[string]()}
+	return &Cloud{vms: map[string]VM{}, booted: sets.New[string](), levels: []level{{}}}
 }
 
 // CreateVM starts a VM for a Machine, as an MCM driver does.
@@ -80,6 +81,7 @@ func (c *Cloud) createThroughDriver(ctx context.Context, machine string, class *
 func (c *Cloud) addLocked(vm VM) {
 	c.vms[vm.ID] = vm
 	c.ledger.Created = append(c.ledger.Created, vm)
+	c.noteLevelLocked()
 }
 
 // deleteVM is DeleteVM, in the driver's cloud too.
@@ -104,7 +106,9 @@ func (c *Cloud) DeleteVM(id string) error {
 		return err
 	}
 	delete(c.vms, id)
+	c.booted.Delete(id)
 	c.ledger.Deleted = append(c.ledger.Deleted, vm)
+	c.noteLevelLocked()
 	return nil
 }
 
@@ -129,6 +133,27 @@ func (c *Cloud) Ledger() Ledger {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return Ledger{Created: slices.Clone(c.ledger.Created), Deleted: slices.Clone(c.ledger.Deleted)}
+}
+
+// level counts the VMs after an entry of the ledger. The first is from before any entry.
+type level struct{ vms, booted int }
+
+func (c *Cloud) noteLevelLocked() {
+	c.levels = append(c.levels, level{len(c.vms), len(c.booted)})
+}
+
+// Extremes returns the most VMs that existed at once after the earlier ledger was read,
+// and the fewest of them that had joined their cluster.
+func (c *Cloud) Extremes(earlier Ledger) (peak, trough int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	since := c.levels[len(earlier.Created)+len(earlier.Deleted):]
+	// VMs may have joined between the earlier ledger's last entry and its reading.
+	peak, trough = since[0].vms, len(c.booted)
+	for _, l := range since[1:] {
+		peak, trough = max(peak, l.vms), min(trough, l.booted)
+	}
+	return peak, trough
 }
 
 // Fault is a way in which a [Cloud] misbehaves.
@@ -188,11 +213,12 @@ func (c *Cloud) onHeal(healed func()) {
 	c.listeners = append(c.listeners, healed)
 }
 
-// boot reports whether a VM has joined its cluster. Once it has, it stays.
-func (c *Cloud) boot(vm VM) bool {
+// Boot has a VM join its cluster, unless a [Fault] stalls that, and reports whether it has
+// joined. A test that plays the kubelets of a real MCM calls it before it registers a Node.
+func (c *Cloud) Boot(vm VM) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.faultLocked(vm.Machine).StallBoot {
+	if _, exists := c.vms[vm.ID]; exists && !c.faultLocked(vm.Machine).StallBoot {
 		c.booted.Insert(vm.ID)
 	}
 	return c.booted.Has(vm.ID)

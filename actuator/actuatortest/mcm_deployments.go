@@ -196,13 +196,14 @@ func (v *view) roll(f family) action {
 	if have > want {
 		return v.resize(f, f.current, want)
 	}
-	// MCM takes the surge from the sets' status, which a restored set lacks at first.
+	// MCM takes the surge from the sets' status, which counts terminating Machines, and which a
+	// restored set lacks at first.
 	var counted int32
 	for _, set := range f.all {
 		if set.Status.ObservedGeneration == 0 {
 			counted += set.Status.Replicas
 		} else {
-			counted += set.Spec.Replicas
+			counted += max(set.Spec.Replicas, int32(len(v.members[set.Name])))
 		}
 	}
 	if grow := min(want-have, want+surge-counted); grow > 0 {

@@ -95,7 +95,7 @@ func (v *view) monitor(machine *machinev1alpha1.Machine, vm VM) action {
 	switch {
 	case vm.ID == "":
 		return v.enter(machine, machinev1alpha1.MachineFailed, machinev1alpha1.MachineOperationHealthCheck, errors.New("the node has stopped reporting"))
-	case v.cloud.boot(vm):
+	case v.cloud.Boot(vm):
 		return v.enter(machine, machinev1alpha1.MachineRunning, machinev1alpha1.MachineOperationCreate, nil)
 	default:
 		return v.enter(machine, machinev1alpha1.MachinePending, machinev1alpha1.MachineOperationCreate, nil)

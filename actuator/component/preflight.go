@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -134,6 +135,8 @@ func (m *move) checkSettled(ctx context.Context) error {
 	switch {
 	case last == nil:
 		return nil // No controller serves it, so its status tells nothing.
+	case workers.Request(worker) == v1beta1constants.GardenerOperationRestore && rollout.ReportsPause(last.Description) && worker.Status.ObservedGeneration == worker.Generation:
+		return nil // It has arrived with a paused roll, and the request stays until that ends.
 	case workers.Request(worker) != "", last.State != gardencorev1beta1.LastOperationStateProcessing && worker.Status.ObservedGeneration != worker.Generation:
 		return errors.New("the source's spec is not reconciled yet, so its nodes could roll on arrival: ask for reconcile, and wait until that has applied it")
 	case last.State != gardencorev1beta1.LastOperationStateSucceeded && !rollout.ReportsWait(last.Description) && !repeatsAppliedSpec(worker):

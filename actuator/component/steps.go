@@ -17,6 +17,7 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
@@ -142,6 +143,11 @@ func inherit(worker, from *extensionsv1alpha1.Worker) {
 	for _, key := range workers.ReplayAnnotations {
 		if from.Annotations[key] == "" {
 			delete(worker.Annotations, key) // It has served its replay.
+		}
+	}
+	for _, key := range rollout.ControlAnnotations {
+		if _, set := from.Annotations[key]; !set {
+			delete(worker.Annotations, key)
 		}
 	}
 	worker.Spec = *from.Spec.DeepCopy()

@@ -38,8 +38,10 @@ const maxInFlight = 1000
 // The first five methods never run at once for one Worker. They may write its
 // status, except lastOperation and lastError: an error goes there, with its
 // codes, and the call is repeated with back-off or after [delegate.RetryDelay].
-// A newer request cancels the context, and then no error is recorded. While the
-// Shoot has failed, none of the five is called. The Cluster is nil if there is none.
+// Only actuator.ErrPaused is not retried. A newer request, or a change of an
+// annotation that controls rolls, cancels the context, and then no error is recorded.
+// While the Shoot has failed, none of the five is called. The Cluster is nil if there
+// is none.
 type Actuator interface {
 	// Reconcile is called for a new Worker and for a reconcile request. It may
 	// create, replace and delete machines.
@@ -101,6 +103,7 @@ func addWorkerController(mgr manager.Manager, w watches, a Actuator, machineAPI 
 		Watches(&extensionsv1alpha1.Worker{}, w.workerRequests(r.running))
 	if machineAPI {
 		b.Watches(&machinev1alpha1.Machine{}, w.manualUpdates())
+		b.Watches(&machinev1alpha1.MachineDeployment{}, w.heldRolls())
 	}
 	if w.ignoreAnnotation {
 		b.Watches(&extensionsv1alpha1.Cluster{}, w.clusterChanges())

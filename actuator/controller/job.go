@@ -15,6 +15,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -100,7 +101,15 @@ func (j *job) method() func(context.Context, logr.Logger, *extensionsv1alpha1.Wo
 func (j *job) end(ctx context.Context, failure error) error {
 	if failure != nil {
 		description := fmt.Sprintf("%s failed: %v", j.operation, failure)
-		return errors.Join(failure, j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateError, 50, description, failure))
+		paused := errors.Is(failure, rollout.ErrPaused)
+		if paused {
+			description = fmt.Sprintf("%s cannot finish: %v", j.operation, failure)
+		}
+		err := j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateError, 50, description, failure)
+		if err != nil && paused {
+			return err // without ErrPaused, which would not be retried
+		}
+		return errors.Join(failure, err)
 	}
 	if err := j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateSucceeded, 100, fmt.Sprintf("%s succeeded", j.operation), nil); err != nil {
 		return client.IgnoreNotFound(err)

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"slices"
+
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -8,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -72,7 +75,13 @@ func sameRequest(a, b *extensionsv1alpha1.Worker) bool {
 func supersedes(before, after *extensionsv1alpha1.Worker) bool {
 	return before.Generation != after.Generation ||
 		before.DeletionTimestamp == nil && after.DeletionTimestamp != nil ||
-		workers.Request(after) != "" && !sameRequest(before, after)
+		workers.Request(after) != "" && !sameRequest(before, after) ||
+		controlsChanged(before, after)
+}
+
+// controlsChanged reports whether a roll is to be paused, resumed, staged or allowed.
+func controlsChanged(before, after *extensionsv1alpha1.Worker) bool {
+	return rollout.ControlsDiffer(before, after) && slices.Contains([]gardencorev1beta1.LastOperationType{opCreate, opReconcile, opRestore}, due(after))
 }
 
 // admitsNew decides on a Worker that is new, or seen at start-up.
@@ -90,7 +99,7 @@ func (s settings) admitsChange(before, after *extensionsv1alpha1.Worker) bool {
 		lifecycle.MarksDiffer(before, after) || notesCluster(before, after)) {
 		return false
 	}
-	return asksForWork(after) || after.DeletionTimestamp != nil || s.ignoreAnnotation && before.Generation != after.Generation
+	return asksForWork(after) || after.DeletionTimestamp != nil || controlsChanged(before, after) || s.ignoreAnnotation && before.Generation != after.Generation
 }
 
 // notesCluster reports whether a change is the actuator's note on the Cluster.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -48,6 +49,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	switch delay := delegate.RetryDelay(err); {
 	case errors.Is(context.Cause(ctx), errSuperseded):
 		log.Info("Cancelled the operation", "because", errSuperseded.Error())
+		return reconcile.Result{}, nil
+	case errors.Is(err, rollout.ErrPaused):
+		log.Info("Waiting for the roll to be resumed", "cause", err.Error())
 		return reconcile.Result{}, nil
 	case delay > 0:
 		log.Error(err, "The operation failed", "retryAfter", delay)

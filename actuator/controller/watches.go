@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/rollout"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -82,6 +84,23 @@ func (w watches) manualUpdates() handler.EventHandler {
 	}
 }
 
+// heldRolls serves a Worker that is paused, and so is not retried, or that waits for a retry
+// in the middle of a staged roll.
+func (w watches) heldRolls() handler.EventHandler {
+	return handler.Funcs{UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+		before, after := e.ObjectOld.(*machinev1alpha1.MachineDeployment), e.ObjectNew.(*machinev1alpha1.MachineDeployment)
+		stalls := rollout.StallsUntilApplied(before, after)
+		if !stalls && !rollout.MayEndHold(before, after) {
+			return
+		}
+		for _, worker := range w.servedIn(ctx, after.Namespace) {
+			if last := worker.Status.LastOperation; last != nil && (stalls || last.State == gardencorev1beta1.LastOperationStateError) {
+				q.Add(requestFor(worker))
+			}
+		}
+	}}
+}
+
 func (w watches) clusterChanges() handler.EventHandler {
 	enqueue := func(ctx context.Context, cluster client.Object, q queue) {
 		for _, request := range w.workersIn(ctx, cluster.GetName()) {
@@ -102,15 +121,19 @@ func (w watches) clusterChanges() handler.EventHandler {
 	}
 }
 
-func (w watches) workersIn(ctx context.Context, namespace string) []reconcile.Request {
+func (w watches) workersIn(ctx context.Context, namespace string) (requests []reconcile.Request) {
+	for _, worker := range w.servedIn(ctx, namespace) {
+		requests = append(requests, requestFor(worker))
+	}
+	return requests
+}
+
+// servedIn returns the cache's own objects, which must not be changed.
+func (w watches) servedIn(ctx context.Context, namespace string) []*extensionsv1alpha1.Worker {
 	var list extensionsv1alpha1.WorkerList
 	if err := w.cached.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 		crlog.FromContext(ctx).Error(err, "Cannot list the cached Workers", "namespace", namespace)
 		return nil
 	}
-	var requests []reconcile.Request
-	for _, worker := range kube.Filter(kube.Pointers(list.Items), w.serves) {
-		requests = append(requests, requestFor(worker))
-	}
-	return requests
+	return kube.Filter(kube.Pointers(list.Items), w.serves)
 }

@@ -59,7 +59,7 @@ func newSeed(ctx context.Context, s *shoot, cloud *actuatortest.Cloud) (*seed, e
 	factory := provider.NewListingFactory(mgr.GetClient(), func(ctx context.Context, _ string) (map[string]string, error) {
 		return cloud.ListVMs(ctx) // The cloud has only this Shoot's network.
 	})
-	if err := controller.Add(mgr, s.worker.Spec.Type, actuator.NewForManager(mgr, factory)); err != nil {
+	if err := controller.Add(mgr, s.worker.Spec.Type, actuator.NewForManager(mgr, factory, actuator.WithRollGuard())); err != nil {
 		return nil, err
 	}
 	return &seed{

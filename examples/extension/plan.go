@@ -68,7 +68,7 @@ func (c *planCommand) print(ctx context.Context, seed client.Client, std streams
 	if err != nil {
 		return err
 	}
-	plan, err := actuator.New(seed, provider.NewFactory(seed)).Plan(ctx, logr.Discard(), worker, cluster)
+	plan, err := actuator.New(seed, provider.NewFactory(seed), actuator.WithRollGuard()).Plan(ctx, logr.Discard(), worker, cluster)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,9 @@ package provider
 
 import (
 	"context"
+	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -28,6 +30,14 @@ type Config struct {
 	Spot bool `json:"spot,omitempty"`
 	// Tags go on the VMs. They can be changed on a running one.
 	Tags map[string]string `json:"tags,omitempty"`
+	// Zones gives single zones, by name, sizes of their own.
+	Zones map[string]Sizes `json:"zones,omitempty"`
+}
+
+// Sizes are a zone's own. Of one that is not set, it gets a share of the pool's.
+type Sizes struct {
+	Minimum *int32 `json:"minimum,omitempty"`
+	Maximum *int32 `json:"maximum,omitempty"`
 }
 
 // Spec is the providerSpec of a MachineClass, as the cloud's MCM driver reads it.
@@ -59,7 +69,7 @@ type Actuator struct {
 
 // New returns the provider's actuator for a manager.
 func New(mgr manager.Manager, opts ...actuator.Option) *Actuator {
-	opts = append([]actuator.Option{actuator.WithErrorClassifier(classify)}, opts...)
+	opts = append([]actuator.Option{actuator.WithErrorClassifier(classify), actuator.WithRollGuard()}, opts...)
 	return &Actuator{actuator.NewForManager(mgr, NewFactory(mgr.GetClient()), opts...)}
 }
 
@@ -126,6 +136,12 @@ func spec(_ context.Context, z *pools.Zone[Config]) (Spec, error) {
 	// nothing changes the node-agent secret's name for the first four. Even an
 	// empty entry changes the hash, so append a new one only where a pool sets it.
 	z.HashInputs = []string{image.Name, image.Version, z.Pool.MachineType, strconv.Itoa(disk), strconv.FormatBool(z.Config.Spot)}
+	for name := range z.Config.Zones {
+		if !slices.Contains(z.Pool.Zones, name) {
+			return Spec{}, delegate.WithCodes(fmt.Errorf("providerConfig has sizes for %q, which is none of the pool's zones: remove them", name), gardencorev1beta1.ErrorConfigurationProblem)
+		}
+	}
+	z.Minimum, z.Maximum = z.Config.Zones[z.Name].Minimum, z.Config.Zones[z.Name].Maximum
 	if z.Name != "" {
 		z.NodeLabels["topology.sim.example/zone"] = z.Name
 	}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/machines"
 )
 
 // Zone is one pool's share of one zone. Config is the provider's type for a
@@ -23,7 +25,8 @@ type Zone[Config any] struct {
 	Config Config
 	// Name is the zone's, and "" if the whole pool is one deployment.
 	Name string
-	// Index is the zone's place in the pool, from 0.
+	// Index is the zone's place in Pool.Zones, from 0. It changes if they are
+	// reordered, so look a zone's subnet and the like up by Name.
 	Index int32
 
 	// The provider may set the fields below. The maps are never nil.
@@ -37,6 +40,9 @@ type Zone[Config any] struct {
 	InPlaceHashInputs []string
 	// Hash, if set, is used in place of the computed hash.
 	Hash string
+	// Minimum and Maximum, if set, are the zone's own. The other zones share what
+	// is left of the pool's. All zones together must stay within the pool's.
+	Minimum, Maximum *int32
 	// NodeLabels start as a copy of the pool's.
 	NodeLabels map[string]string
 	// NodeTemplate tells the autoscaler what a node offers. It starts with the
@@ -75,8 +81,8 @@ func NewFactory[Config, Spec any](c client.Client, spec func(context.Context, *Z
 			return nil, fmt.Errorf("there is no naming scheme %d: give WithNaming one of the package's constants", s.naming)
 		}
 		d := &poolsDelegate{settings: s, client: c, worker: worker, cluster: cluster}
-		d.place = func(ctx context.Context, pool extensionsv1alpha1.WorkerPool) ([]group, error) {
-			return place(d.shared.attach(ctx), d, pool, spec)
+		d.describe = func(ctx context.Context, pool extensionsv1alpha1.WorkerPool) ([]group, error) {
+			return describe(d.shared.attach(ctx), d, pool, spec)
 		}
 		if s.listVMs != nil {
 			return listingDelegate{d}, nil
@@ -90,8 +96,8 @@ type poolsDelegate struct {
 	client  client.Client
 	worker  *extensionsv1alpha1.Worker
 	cluster *delegate.Cluster
-	// place hides the provider's types from the rest of the delegate.
-	place func(context.Context, extensionsv1alpha1.WorkerPool) ([]group, error)
+	// describe hides the provider's types from the rest of the delegate.
+	describe func(context.Context, extensionsv1alpha1.WorkerPool) ([]group, error)
 
 	shared sharedValues
 	groups []group
@@ -101,10 +107,13 @@ type poolsDelegate struct {
 // group is what one zone of one pool comes to.
 type group struct {
 	pool       extensionsv1alpha1.WorkerPool
-	zone       string
-	deployment delegate.MachineDeployment
-	class      *machinev1alpha1.MachineClass
-	secretData map[string][]byte
+	zone, hash string
+	slot       int32
+	// minimum and maximum are the zone's own, if it has them.
+	minimum, maximum *int32
+	deployment       delegate.MachineDeployment
+	class            *machinev1alpha1.MachineClass
+	secretData       map[string][]byte
 }
 
 // generate runs at the first use, not in the factory, so that it sees what a
@@ -113,9 +122,16 @@ func (d *poolsDelegate) generate(ctx context.Context) error {
 	if d.images != nil {
 		return nil
 	}
+	live := &machines.Objects{}
+	if slices.ContainsFunc(d.worker.Spec.Pools, func(pool extensionsv1alpha1.WorkerPool) bool { return d.naming.zones(pool)[0] != "" }) {
+		var err error
+		if live, err = machines.Read(ctx, d.client, d.worker.Namespace, machines.Classes); err != nil {
+			return err
+		}
+	}
 	d.groups, d.images = nil, &imageLog{}
 	for _, pool := range d.worker.Spec.Pools {
-		groups, err := d.place(ctx, pool)
+		groups, err := d.place(ctx, pool, live.Classes)
 		if err != nil {
 			d.images = nil
 			return fmt.Errorf("pool %q: %w", pool.Name, err)

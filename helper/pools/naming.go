@@ -2,6 +2,7 @@ package pools
 
 import (
 	"fmt"
+	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 )
@@ -14,7 +15,7 @@ type Naming int
 // The schemes that Gardener's providers use. ID is the Shoot's technical ID.
 const (
 	// ZoneIndex gives ID-pool-z1 and ID-pool-z1-hash, as on AWS, GCP and OpenStack.
-	// A running pool's zones must keep their places, so new ones go at the end.
+	// A zone keeps its number if the pool's zones are reordered, or one is removed.
 	ZoneIndex Naming = iota
 	// ZoneName gives ID-pool-zone and ID-pool-zone-hash, as on Alicloud and Hetzner.
 	ZoneName
@@ -28,7 +29,7 @@ const (
 	AlwaysZoneIndex
 )
 
-// numbersZones reports whether a name holds a zone's place in the pool.
+// numbersZones reports whether a name holds a zone's slot.
 func (n Naming) numbersZones() bool {
 	return n == ZoneIndex || n == AlwaysZoneIndex
 }
@@ -41,7 +42,7 @@ func (n Naming) zones(pool extensionsv1alpha1.WorkerPool) []string {
 	return pool.Zones
 }
 
-func (n Naming) names(pool, zone string, index int32, hash string) (deployment, class string) {
+func (n Naming) names(pool, zone string, slot int32, hash string) (deployment, class string) {
 	switch {
 	case zone == "" && n != AlwaysZoneIndex:
 		deployment = pool
@@ -50,7 +51,16 @@ func (n Naming) names(pool, zone string, index int32, hash string) (deployment, 
 	case n == ZoneName:
 		deployment = pool + "-" + zone
 	default:
-		deployment = fmt.Sprintf("%s-z%d", pool, index+1)
+		deployment = fmt.Sprintf("%s-z%d", pool, slot+1)
 	}
 	return deployment, deployment + "-" + hash
+}
+
+// hasZone reports whether a class is named after a zone, under a scheme that does that.
+func (n Naming) hasZone(class, pool, zone string) bool {
+	_, pattern := n.names(pool, zone, 0, "*")
+	before, after, _ := strings.Cut(pattern, "*")
+	rest, hasPrefix := strings.CutPrefix(class, before)
+	hash, hasSuffix := strings.CutSuffix(rest, after)
+	return hasPrefix && hasSuffix && !strings.Contains(hash, "-")
 }

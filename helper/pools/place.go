@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -17,24 +18,42 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/shoot"
 )
 
-const (
-	gpu corev1.ResourceName = "gpu"
-	// noZone fills the node template's zone, which MCM requires.
-	noZone = "no-zone"
-)
+const gpu corev1.ResourceName = "gpu"
 
-// place shares a pool out over its zones.
-func place[Config, Spec any](ctx context.Context, d *poolsDelegate, pool extensionsv1alpha1.WorkerPool,
+// place shares a pool out over its zones, and returns them in the order of their slots.
+func (d *poolsDelegate) place(ctx context.Context, pool extensionsv1alpha1.WorkerPool, live []*machinev1alpha1.MachineClass) ([]group, error) {
+	groups, err := d.describe(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	zones := kube.Pointers(groups)
+	// In a restore, classes that are in the seed already may have been made without the snapshot.
+	if saved := machines.SavedClasses(ctx); len(d.recordedSlots(zones, saved)) > 0 {
+		live = saved
+	}
+	d.assignSlots(zones, live)
+	slices.SortFunc(groups, func(a, b group) int { return cmp.Compare(a.slot, b.slot) })
+	for _, g := range zones {
+		d.name(g)
+	}
+	if err := d.share(zones); err != nil {
+		return nil, delegate.WithCodes(err, gardencorev1beta1.ErrorConfigurationProblem)
+	}
+	return groups, nil
+}
+
+// describe asks the provider about each zone of a pool. The groups have no names and sizes yet.
+func describe[Config, Spec any](ctx context.Context, d *poolsDelegate, pool extensionsv1alpha1.WorkerPool,
 	spec func(context.Context, *Zone[Config]) (Spec, error),
 ) ([]group, error) {
 	if slices.Contains(pool.Zones, "") || len(sets.New(pool.Zones...)) < len(pool.Zones) {
@@ -66,7 +85,7 @@ func place[Config, Spec any](ctx context.Context, d *poolsDelegate, pool extensi
 		if err != nil || providerSpec[0] != '{' {
 			return nil, errors.Join(fmt.Errorf("%w: the provider spec, a %T, must encode to a JSON object", delegate.ErrInvalidOutput, value), err)
 		}
-		if groups[i], err = groupOf(d, z, int32(len(zones)), providerSpec); err != nil {
+		if groups[i], err = groupOf(d, z, providerSpec); err != nil {
 			return nil, err
 		}
 	}
@@ -80,7 +99,7 @@ func decodeConfig[Config any](pool extensionsv1alpha1.WorkerPool, strict *metav1
 	return helper.DecodeStrict[Config](pool.ProviderConfig, strict.APIVersion, strict.Kind)
 }
 
-func groupOf[Config any](d *poolsDelegate, z *Zone[Config], zoneCount int32, providerSpec []byte) (_ group, err error) {
+func groupOf[Config any](d *poolsDelegate, z *Zone[Config], providerSpec []byte) (_ group, err error) {
 	if z.Hash == "" {
 		if z.Hash, err = helper.WorkerPoolHash(z.Pool, d.cluster, z.HashInputs, z.InPlaceHashInputs); err != nil {
 			return group{}, err
@@ -89,69 +108,39 @@ func groupOf[Config any](d *poolsDelegate, z *Zone[Config], zoneCount int32, pro
 	if z.NodeTemplate.Capacity.Cpu().IsZero() || z.NodeTemplate.Capacity.Memory().IsZero() {
 		return group{}, fmt.Errorf("the cpu and memory of machine type %q are unknown: add the type to the CloudProfile, or a nodeTemplate to the pool", z.Pool.MachineType)
 	}
-	prefix := helper.TechnicalID(d.worker, d.cluster)
-	if d.namespacePrefix {
-		prefix = d.worker.Namespace
+	deployment := delegate.MachineDeployment{
+		PoolName: z.Pool.Name, Priority: z.Pool.Priority, Labels: z.NodeLabels, Annotations: z.Pool.Annotations, Taints: z.Pool.Taints,
+		MachineConfiguration: helper.MachineConfiguration(z.Pool), ClusterAutoscalerAnnotations: helper.AutoscalerAnnotations(z.Pool),
 	}
-	deployment := d.share(z.Pool, z.Index, zoneCount)
-	deployment.Name, deployment.ClassName = d.naming.names(prefix+"-"+z.Pool.Name, z.Name, z.Index, z.Hash)
-	deployment.SecretName, deployment.Labels = deployment.ClassName, z.NodeLabels
-
 	class := &machinev1alpha1.MachineClass{
-		ObjectMeta:   metav1.ObjectMeta{Name: deployment.ClassName, Namespace: d.worker.Namespace, Labels: z.ClassLabels},
+		ObjectMeta:   metav1.ObjectMeta{Namespace: d.worker.Namespace, Labels: maps.Clone(z.ClassLabels)},
 		ProviderSpec: runtime.RawExtension{Raw: providerSpec},
 		NodeTemplate: z.NodeTemplate.DeepCopy(),
-		SecretRef:    &corev1.SecretReference{Name: deployment.SecretName, Namespace: d.worker.Namespace},
+		SecretRef:    &corev1.SecretReference{Namespace: d.worker.Namespace},
 	}
 	if credentials := machines.Credentials(d.worker); credentials.Name != "" {
 		class.CredentialsSecretRef = &corev1.SecretReference{Name: credentials.Name, Namespace: credentials.Namespace}
 	}
-	return group{pool: z.Pool, zone: z.Name, deployment: deployment, class: class, secretData: z.SecretData}, nil
+	return group{
+		pool: z.Pool, zone: z.Name, hash: z.Hash, minimum: z.Minimum, maximum: z.Maximum,
+		deployment: deployment, class: class, secretData: z.SecretData,
+	}, nil
 }
 
-// share returns one zone's sizes, with the settings that all zones have alike.
-func (s settings) share(pool extensionsv1alpha1.WorkerPool, index, count int32) delegate.MachineDeployment {
-	if s.unsplit {
-		index, count = 0, 1
+func (d *poolsDelegate) poolPrefix(pool extensionsv1alpha1.WorkerPool) string {
+	if d.namespacePrefix {
+		return d.worker.Namespace + "-" + pool.Name
 	}
-	d := delegate.MachineDeployment{
-		PoolName:                     pool.Name,
-		Minimum:                      helper.DistributeOverZones(index, pool.Minimum, count),
-		Maximum:                      helper.DistributeOverZones(index, pool.Maximum, count),
-		Strategy:                     s.strategy(pool, index, count),
-		MachineConfiguration:         helper.MachineConfiguration(pool),
-		ClusterAutoscalerAnnotations: helper.AutoscalerAnnotations(pool),
-		Priority:                     pool.Priority,
-		Annotations:                  pool.Annotations,
-		Taints:                       pool.Taints,
-	}
-	if own := pool.MachineControllerManagerSettings; own != nil {
-		d.AutoPreserveFailedMachineMax = helper.DistributeOverZones(index, ptr.Deref(own.AutoPreserveFailedMachineMax, 0), count)
-	}
-	return d
+	return helper.TechnicalID(d.worker, d.cluster) + "-" + pool.Name
 }
 
-func (s settings) strategy(pool extensionsv1alpha1.WorkerPool, index, count int32) machinev1alpha1.MachineDeploymentStrategy {
-	minimum := helper.DistributeOverZones(index, pool.Minimum, count)
-	if s.unsplitSurge {
-		index, count = 0, 1
+// name names the objects of a zone that has its slot.
+func (d *poolsDelegate) name(g *group) {
+	g.deployment.Name, g.class.Name = d.naming.names(d.poolPrefix(g.pool), g.zone, g.slot, g.hash)
+	g.deployment.ClassName, g.deployment.SecretName, g.class.SecretRef.Name = g.class.Name, g.class.Name, g.class.Name
+	if g.zone != "" && !d.naming.numbersZones() {
+		metav1.SetMetaDataLabel(&g.class.ObjectMeta, slotLabel, strconv.Itoa(int(g.slot)))
 	}
-	strategy := helper.Strategy(pool, index, count)
-	if s.exactSurge || helper.UpdatesInPlace(pool) {
-		return strategy // in an update in place, a surge replaces a VM
-	}
-	// MCM rounds the unavailability down, and reads 0 and 0 as "drain first". That
-	// is not what a pool with a surge has asked for.
-	pace := machines.Pace(strategy)
-	if !none(&pool.MaxSurge, 100) && none(pace.MaxSurge, 100) && none(pace.MaxUnavailable, minimum) {
-		*pace.MaxSurge = intstr.FromInt32(1)
-	}
-	return strategy
-}
-
-func none(v *intstr.IntOrString, of int32) bool {
-	n, err := intstr.GetScaledValueFromIntOrPercent(v, int(of), false)
-	return err == nil && n == 0
 }
 
 func (d *poolsDelegate) nodeTemplate(pool extensionsv1alpha1.WorkerPool, zone string) machinev1alpha1.NodeTemplate {
@@ -162,7 +151,7 @@ func (d *poolsDelegate) nodeTemplate(pool extensionsv1alpha1.WorkerPool, zone st
 		Capacity:     corev1.ResourceList{gpu: resource.MustParse("0")},
 		InstanceType: pool.MachineType,
 		Region:       d.worker.Spec.Region,
-		Zone:         cmp.Or(zone, noZone),
+		Zone:         cmp.Or(zone, machines.NoZone),
 		Architecture: new(ptr.Deref(pool.Architecture, v1beta1constants.ArchitectureAMD64)),
 	}
 	if d.cluster != nil && d.cluster.CloudProfile != nil {

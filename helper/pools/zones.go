@@ -16,9 +16,8 @@ import (
 	"github.com/workerkit/workerkit/internal/machines"
 )
 
-// movedZones returns an error for each deployment whose name now stands for
-// another zone, as happens under [ZoneIndex] when a zone is removed or the list
-// reordered. Its machines would stay where they are, and pass for the other zone's.
+// movedZones returns an error for each deployment whose class names another zone, although
+// nothing shows that it is of a removed one. Its machines might pass for the wrong zone's.
 func (d *poolsDelegate) movedZones(ctx context.Context, classes []*machinev1alpha1.MachineClass) (map[string]error, error) {
 	moved := map[string]error{}
 	for _, g := range d.groups {
@@ -32,7 +31,7 @@ func (d *poolsDelegate) movedZones(ctx context.Context, classes []*machinev1alph
 		}
 		if slices.ContainsFunc(live.Machines, machines.HasVM) {
 			moved[g.deployment.Name] = delegate.WithCodes(fmt.Errorf("pool %q lists zone %q where it had %q, in which the machines of %s run: "+
-				"only append zones, and leave one by adding a new pool; or correct nodeTemplate.zone of %s, if that is wrong",
+				"add the new zone first, and remove the old one afterwards; or correct nodeTemplate.zone of %s, if that is wrong",
 				g.pool.Name, g.zone, classes[i].NodeTemplate.Zone, g.deployment.Name, kube.Describe(classes[i])), gardencorev1beta1.ErrorConfigurationProblem)
 		}
 	}
@@ -44,6 +43,6 @@ func (d *poolsDelegate) movedZones(ctx context.Context, classes []*machinev1alph
 func (g group) hadOtherZoneIn(class *machinev1alpha1.MachineClass) bool {
 	hash, ours := strings.CutPrefix(class.Name, g.deployment.Name+"-")
 	kept := class.Name == g.class.Name || helper.UpdatesInPlace(g.pool) && ours && !strings.Contains(hash, "-")
-	return kept && g.zone != "" && class.NodeTemplate != nil &&
-		!slices.Contains([]string{"", g.zone, g.class.NodeTemplate.Zone}, class.NodeTemplate.Zone)
+	zone := machines.ZoneOf(class.NodeTemplate)
+	return kept && g.zone != "" && zone != "" && zone != g.class.NodeTemplate.Zone && !machines.IsZone(zone, g.zone)
 }

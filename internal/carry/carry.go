@@ -24,6 +24,7 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/rollout"
 )
 
 const (
@@ -75,19 +76,30 @@ func (d *Deployment) Class(name string) *Class {
 }
 
 // Drainable reports whether a deployment that is no longer generated was removed on
-// purpose, and can be restored so that MCM drains it. Another name for a pool that is
-// still in the spec is more likely a mistake.
+// purpose, and can be restored so that MCM drains it. Another name for a pool and a
+// zone that are still in the spec is more likely a mistake.
 func (d *Deployment) Drainable(worker *extensionsv1alpha1.Worker, saved []machinev1alpha1.MachineSet, members []machinev1alpha1.Machine) bool {
 	if d == nil {
 		return false
 	}
-	pool := d.Labels[v1beta1constants.LabelWorkerPool]
-	removed := pool != "" && !slices.ContainsFunc(worker.Spec.Pools, func(p extensionsv1alpha1.WorkerPool) bool { return p.Name == pool })
-	return (removed || d.Deleting) && d.Class(d.Spec.Template.Spec.Class.Name) != nil &&
+	return (d.removedFrom(worker) || d.Deleting || rollout.HolderIn(d.Annotations) == rollout.ByRemoval) && d.Class(d.Spec.Template.Spec.Class.Name) != nil &&
 		!slices.ContainsFunc(saved, func(s machinev1alpha1.MachineSet) bool {
 			return s.Spec.Replicas > 0 && d.Class(s.Spec.Template.Spec.Class.Name) == nil
 		}) &&
 		!slices.ContainsFunc(members, func(m machinev1alpha1.Machine) bool { return d.Class(m.Spec.Class.Name) == nil })
+}
+
+// removedFrom reports whether the Worker lacks the deployment's pool, or the pool its zone.
+func (d *Deployment) removedFrom(worker *extensionsv1alpha1.Worker) bool {
+	name, template := d.Labels[v1beta1constants.LabelWorkerPool], d.Spec.Template.Spec
+	i := slices.IndexFunc(worker.Spec.Pools, func(p extensionsv1alpha1.WorkerPool) bool { return p.Name == name })
+	if i < 0 {
+		return name != ""
+	}
+	found := []string{machines.ZoneOf(d.Classes[template.Class.Name].NodeTemplate), machines.ZoneIn(template.NodeTemplateSpec.Labels)}
+	listed := worker.Spec.Pools[i].Zones
+	return cmp.Or(found...) != "" && len(listed) > 0 &&
+		!slices.ContainsFunc(listed, func(zone string) bool { return machines.IsZone(found[0], zone) || machines.IsZone(found[1], zone) })
 }
 
 // Annotate gives the sets and Machines the annotations that a snapshot needs, and

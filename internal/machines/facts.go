@@ -52,6 +52,12 @@ func HasVM(machine *machinev1alpha1.Machine) bool {
 	return machine.Spec.ProviderID != "" || machine.Labels[machinev1alpha1.NodeLabelKey] != ""
 }
 
+// Serves reports whether a Machine has a node that works, and is not being deleted.
+func Serves(machine *machinev1alpha1.Machine) bool {
+	phase := machine.Status.CurrentStatus.Phase
+	return machine.DeletionTimestamp == nil && (phase == machinev1alpha1.MachineRunning || phase == machinev1alpha1.MachineAvailable)
+}
+
 // PreservedAsFailed reports whether MCM keeps a failed Machine for inspection.
 func PreservedAsFailed(machine *machinev1alpha1.Machine) bool {
 	status := machine.Status.CurrentStatus

@@ -33,17 +33,19 @@ func InPlaceDigest(pool extensionsv1alpha1.WorkerPool, cluster *delegate.Cluster
 	}
 	return Sum(slices.Concat(
 		[]string{fmt.Sprintf("%d.%d", version.Major(), version.Minor()), pool.MachineImage.Version},
-		rotationItems(pool.Name, shoot.Of(cluster).Status.Credentials),
+		Rotations(pool.Name, cluster),
 		kubeletItems(pool.KubeletConfig),
 	))[:digestLength], nil
 }
 
 // Rotated reports whether the Shoot has begun a rotation whose time goes into digests.
 func Rotated(cluster *delegate.Cluster) bool {
-	return len(rotationItems("", shoot.Of(cluster).Status.Credentials)) > 0
+	return len(Rotations("", cluster)) > 0
 }
 
-func rotationItems(pool string, credentials *gardencorev1beta1.ShootCredentials) []string {
+// Rotations returns the times of the credential rotations that have reached a pool.
+func Rotations(pool string, cluster *delegate.Cluster) []string {
+	credentials := shoot.Of(cluster).Status.Credentials
 	if credentials == nil || credentials.Rotation == nil {
 		return nil
 	}

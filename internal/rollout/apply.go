@@ -17,40 +17,49 @@ import (
 
 // Applied is the outcome of [Apply].
 type Applied struct {
-	// Written are the wanted deployments as written, and Unwanted the others as read.
-	Written, Unwanted []*machinev1alpha1.MachineDeployment
+	// Decision is the one that was written. Its Desired deployments are as the server has them now.
+	Decision
+	// Stepped says that it had a step of a roll that was due.
+	Stepped bool
 	// Rolled names the deployments whose machines now get a new template.
 	Rolled []string
+	// Resumed names those among them that were paused.
+	Resumed []string
 }
 
-// Apply reads the deployments from the server, plans, and writes what differs. guard
+// Written returns the wanted deployments.
+func (a Applied) Written() []*machinev1alpha1.MachineDeployment {
+	written := make([]*machinev1alpha1.MachineDeployment, len(a.Wanted))
+	for i, change := range a.Wanted {
+		written[i] = change.Desired
+	}
+	return written
+}
+
+// Apply reads the deployments from the server, decides, and writes what differs. guard
 // is asked between the two, and each write is conditional on what was read.
 func Apply(ctx context.Context, c client.Client, goal Goal, guard func(context.Context) error) (applied Applied, err error) {
 	err = kube.OnConflict(func() error {
-		existing, err := machines.Read(ctx, c, goal.Worker.Namespace, machines.Deployments)
+		live, err := goal.read(ctx, c)
 		if err != nil {
 			return err
 		}
-		changes := goal.Plan(existing.Deployments)
-		applied.Written, applied.Unwanted = nil, goal.Unwanted(existing.Deployments)
-		for _, change := range changes {
-			if applied.Written = append(applied.Written, change.Desired); change.Rolls() && !slices.Contains(applied.Rolled, change.Desired.Name) {
-				applied.Rolled = append(applied.Rolled, change.Desired.Name)
-			}
-		}
-		needed := kube.Filter(changes, Change.Needed)
-		if len(needed) == 0 {
+		applied.note(goal.Decide(live))
+		needed := kube.Filter(applied.All(), Change.Needed)
+		if len(needed)+len(applied.Sets) == 0 {
 			return nil
 		}
 		if err := guard(ctx); err != nil {
 			return err
 		}
-		return parallel.Each(ctx, needed, func(ctx context.Context, change Change) error {
-			if err := write(ctx, c, change); err != nil {
-				return fmt.Errorf("writing %s: %w", kube.Describe(change.Desired), err)
+		// Holds come first, so that a cut leaves no two zones of a staged pool free to roll.
+		holds := func(change Change) bool { return change.Held != "" }
+		for _, changes := range [][]Change{kube.Filter(needed, holds), slices.DeleteFunc(needed, holds)} {
+			if err := parallel.Each(ctx, changes, func(ctx context.Context, change Change) error { return write(ctx, c, change) }); err != nil {
+				return err
 			}
-			return nil
-		})
+		}
+		return parallel.Each(ctx, applied.Sets, func(ctx context.Context, change SetChange) error { return writeSet(ctx, c, change) })
 	})
 	if meta.IsNoMatchError(err) {
 		err = fmt.Errorf("%w; this cluster needs machine-controller-manager's CRDs to run pools", err)
@@ -58,13 +67,54 @@ func Apply(ctx context.Context, c client.Client, goal Goal, guard func(context.C
 	return applied, err
 }
 
-func write(ctx context.Context, c client.Writer, change Change) error {
+// read lists the sets and Machines only if the decision depends on them.
+func (g Goal) read(ctx context.Context, r client.Reader) (*machines.Objects, error) {
+	if !g.NeedsMachines(nil) {
+		live, err := machines.Read(ctx, r, g.Worker.Namespace, machines.Deployments)
+		if err != nil || !g.NeedsMachines(live.Deployments) {
+			return live, err
+		}
+	}
+	return machines.Read(ctx, r, g.Worker.Namespace, machines.Tree)
+}
+
+// note keeps what an earlier try has written before its conflict.
+func (a *Applied) note(decision Decision) {
+	a.Decision, a.Stepped = decision, a.Stepped || decision.Due()
+	for _, change := range decision.Wanted {
+		name := change.Desired.Name
+		if change.Held != "" || slices.Contains(a.Rolled, name) || !change.Rolls() && !change.Resumes {
+			continue
+		}
+		a.Rolled = append(a.Rolled, name)
+		if change.Resumes && HeldBy(change.Current) == ByPause {
+			a.Resumed = append(a.Resumed, name)
+		}
+	}
+}
+
+func write(ctx context.Context, c client.Writer, change Change) (err error) {
 	log := logr.FromContextOrDiscard(ctx).WithValues("deployment", change.Desired.Name,
 		"class", change.Desired.Spec.Template.Spec.Class.Name, "replicas", change.Desired.Spec.Replicas, "because", change.Why)
+	if change.Held != "" {
+		log = log.WithValues("heldBack", change.Held)
+	}
 	if change.Current == nil {
 		log.Info("Creating MachineDeployment")
-		return c.Create(ctx, change.Desired)
+		err = c.Create(ctx, change.Desired)
+	} else {
+		log.Info("Updating MachineDeployment")
+		err = c.Patch(ctx, change.Desired, kube.LockedPatch(change.Current))
 	}
-	log.Info("Updating MachineDeployment")
-	return c.Patch(ctx, change.Desired, kube.LockedPatch(change.Current))
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", kube.Describe(change.Desired), err)
+	}
+	return nil
+}
+
+func writeSet(ctx context.Context, c client.Writer, change SetChange) error {
+	if err := c.Patch(ctx, change.Desired, kube.LockedPatch(change.Current)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("fitting %s to its deployment's replicas: %w", kube.Describe(change.Desired), err)
+	}
+	return nil
 }

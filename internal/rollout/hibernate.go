@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,12 +34,9 @@ func EmptyInPlaceSets(ctx context.Context, c client.Client, namespace string, gu
 			return err
 		}
 		return parallel.Each(ctx, stuck, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
-			patch := kube.LockedPatch(set.DeepCopy())
-			set.Spec.Replicas = 0
-			if err := c.Patch(ctx, set, patch); client.IgnoreNotFound(err) != nil {
-				return fmt.Errorf("scaling %s to 0 for the hibernation: %w", kube.Describe(set), err)
-			}
-			return nil
+			empty := set.DeepCopy()
+			empty.Spec.Replicas = 0
+			return writeSet(ctx, c, SetChange{set, empty})
 		})
 	})
 }

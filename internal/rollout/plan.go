@@ -1,11 +1,13 @@
-// Package rollout brings MachineDeployments to what a delegate wants, and judges
-// when MCM has followed. Only [Generate], [Apply] and [EmptyInPlaceSets] do I/O.
+// Package rollout brings MachineDeployments to what a delegate wants, and says when
+// MCM has followed. [Goal.Decide] is the planner. Only [Generate], [Apply],
+// [EmptyInPlaceSets] and [MarkChanged] do I/O.
 package rollout
 
 import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -28,6 +30,9 @@ type Goal struct {
 	Worker      *extensionsv1alpha1.Worker
 	Wanted      delegate.MachineDeployments
 	Hibernating bool
+	Controls    Controls
+	// MayDrain lets a removed deployment of a staged pool lose its next machines.
+	MayDrain bool
 	// Saved is set by a restore, by deployment name.
 	Saved map[string]Saved
 }
@@ -47,12 +52,30 @@ type Change struct {
 	Current, Desired *machinev1alpha1.MachineDeployment
 	// Why is the rule that chose the replicas.
 	Why string
+	// Held says why its roll or its deletion is held back, and is "" if it is not.
+	Held string
+	// Controlled says that a pause or a staged roll decides on the deployment, or has until now.
+	Controlled bool
+	// Resumes says that a roll goes on that was held back.
+	Resumes bool
 }
 
 // Needed reports whether the change alters anything.
 func (c Change) Needed() bool {
+	return c.Matters() || !maps.Equal(c.Current.Annotations, c.Desired.Annotations)
+}
+
+// Matters is [Change.Needed] without the SDK's own annotations, which change no machine.
+func (c Change) Matters() bool {
 	return c.Current == nil || !equality.Semantic.DeepEqual(c.Current.Spec, c.Desired.Spec) ||
-		!maps.Equal(c.Current.Labels, c.Desired.Labels) || !maps.Equal(c.Current.Annotations, c.Desired.Annotations)
+		!maps.Equal(c.Current.Labels, c.Desired.Labels) || !maps.Equal(WithoutNotes(c.Current.Annotations), WithoutNotes(c.Desired.Annotations))
+}
+
+// WithoutNotes returns the annotations that are not the SDK's own.
+func WithoutNotes(annotations map[string]string) map[string]string {
+	others := maps.Clone(annotations)
+	maps.DeleteFunc(others, func(key, _ string) bool { return strings.HasPrefix(key, prefix) })
+	return others
 }
 
 // Rolls reports whether the change gives machines a new template.
@@ -132,6 +155,7 @@ func (g Goal) render(wanted delegate.MachineDeployment, current *machinev1alpha1
 	}
 	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{machines.NameLabel: wanted.Name}}
 	d.Spec.Template = g.Template(wanted, d.Spec.Template.Annotations)
+	g.Controls.annotate(d)
 	d.Spec.Strategy = wanted.Strategy
 	d.Spec.MinReadySeconds = minReadySeconds
 	d.Spec.RevisionHistoryLimit = new(int32)

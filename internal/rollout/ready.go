@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,8 +17,9 @@ import (
 )
 
 // Ready judges whether MCM has brought each written deployment about. The error
-// is that of machines that have failed.
-func Ready(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects) (wait.Status, error) {
+// is that of machines that have failed. For a deployment that is held back, held says what
+// to wait for, which may be nothing.
+func Ready(written []*machinev1alpha1.MachineDeployment, held map[string]string, seen *machines.Objects) (wait.Status, error) {
 	groups, _ := seen.Groups()
 	var (
 		status  wait.Status
@@ -30,8 +30,11 @@ func Ready(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects)
 		group := groups[want.Name]
 		reason := unobserved(want, group)
 		if reason == "" {
-			reason = unready(want, group)
-			failed = append(failed, failures(group, reason == "")...)
+			var isHeld bool
+			if reason, isHeld = held[want.Name]; !isHeld {
+				reason = unready(want, group)
+				failed = append(failed, failures(group, reason == "")...)
+			}
 			now := group.Deployment
 			status.Total += now.Spec.Replicas
 			// A set counts a machine as updated from its creation on.
@@ -64,7 +67,7 @@ func unobserved(want *machinev1alpha1.MachineDeployment, group *machines.Group) 
 
 func unready(want *machinev1alpha1.MachineDeployment, group *machines.Group) string {
 	class, now := want.Spec.Template.Spec.Class.Name, group.Deployment
-	if now.Spec.Paused {
+	if PausedByHand(now) {
 		return pausedReason
 	}
 	if !group.HasSet(class) {
@@ -154,10 +157,14 @@ var healthy = map[machinev1alpha1.MachineDeploymentConditionType]machinev1alpha1
 	machinev1alpha1.MachineDeploymentFrozen:         machinev1alpha1.ConditionFalse,
 }
 
+// pauseReasons make Progressing Unknown. After a pause it stays so until every machine
+// is available, which one that is preserved as failed never is.
+var pauseReasons = []string{"DeploymentPaused", "DeploymentResumed"}
+
 func unhealthy(conditions []machinev1alpha1.MachineDeploymentCondition) string {
 	verdict := "no Available condition"
 	for _, condition := range conditions {
-		if want, judged := healthy[condition.Type]; judged && condition.Status != want {
+		if want, judged := healthy[condition.Type]; judged && condition.Status != want && !slices.Contains(pauseReasons, condition.Reason) {
 			return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", condition.Type, condition.Status, condition.Message), ": ")
 		}
 		if condition.Type == machinev1alpha1.MachineDeploymentAvailable {
@@ -179,7 +186,7 @@ func UnfinishedPools(written []*machinev1alpha1.MachineDeployment, seen *machine
 		}
 		if unobserved(want, group) != "" || !group.HasSet(class) || len(group.Outdated(class)) > 0 ||
 			group.Deployment.Status.UpdatedReplicas < group.Deployment.Status.Replicas {
-			unfinished.Insert(want.Labels[v1beta1constants.LabelWorkerPool])
+			unfinished.Insert(PoolOf(want))
 		}
 	}
 	return unfinished

@@ -160,7 +160,7 @@ func TestReady(t *testing.T) {
 	} {
 		s := newSettled()
 		c.change(s)
-		status, err := rollout.Ready([]*deployment{s.written}, s.Objects)
+		status, err := rollout.Ready([]*deployment{s.written}, nil, s.Objects)
 		if c.failure != "" {
 			assert.EqualError(t, err, c.failure, why)
 			continue

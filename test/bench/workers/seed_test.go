@@ -147,5 +147,5 @@ func (s *site) request(ctx context.Context, worker *extensionsv1alpha1.Worker) (
 		return nil, err
 	}
 	applied, err := rollout.Apply(ctx, s.client, rollout.Goal{Worker: worker, Wanted: wanted}, func(context.Context) error { return nil })
-	return applied.Written, err
+	return applied.Written(), err
 }

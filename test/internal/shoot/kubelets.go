@@ -54,7 +54,7 @@ func (k *kubelets) sync(ctx context.Context) error {
 		delete(k.joined, vm)
 	}
 	for _, vm := range vms {
-		if k.joined[vm] || k.cloud.FaultFor(vm.Machine).StallBoot {
+		if k.joined[vm] || !k.cloud.Boot(vm) {
 			continue
 		}
 		if err := k.join(ctx, vm); err != nil {

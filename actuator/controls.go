@@ -1,0 +1,100 @@
+package actuator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/rollout"
+)
+
+// The annotations that control rolls. Each takes pool names, separated by commas, or "*".
+// They are read from the Worker and from the Cluster's Shoot. One on the Worker wins,
+// even if it is empty. docs/rolls.md describes them for the Shoot's owner.
+const (
+	// PauseRollsAnnotation keeps any further machine of a pool from being replaced or
+	// updated. Scaling, health replacement, hibernation and deletion go on.
+	PauseRollsAnnotation = rollout.PauseAnnotation
+	// StagedRollsAnnotation makes maxSurge and maxUnavailable hold for a pool as a whole.
+	// Its zones take turns, and a pool or zone that is removed is drained in steps.
+	StagedRollsAnnotation = rollout.StagedAnnotation
+	// AllowRollAnnotation lets a roll pass that [WithRollGuard] refuses.
+	AllowRollAnnotation = rollout.AllowAnnotation
+)
+
+var (
+	// ErrPaused means that a Reconcile has done all but what [PauseRollsAnnotation] holds
+	// back. It is an error, because gardenlet takes a ready Worker as proof that the nodes
+	// have rolled. A retry changes nothing until the annotation does.
+	ErrPaused = rollout.ErrPaused
+	// ErrUnaskedRoll is the refusal of [WithRollGuard].
+	ErrUnaskedRoll = rollout.ErrUnaskedRoll
+)
+
+// noteSpecChange comes before anything that can fail. After a failure, the Worker's
+// status no longer shows that its spec is new.
+func (r *reconciliation) noteSpecChange(ctx context.Context) error {
+	if !r.rolls.Guard || !rollout.SpecChanged(r.worker) {
+		return nil
+	}
+	return rollout.MarkChanged(ctx, r.client, r.worker.Namespace)
+}
+
+// guardRolls refuses before any write if nothing else is to be done. Otherwise it keeps the
+// refused deployments as they are, so that they delay no other pool's roll and no scaling.
+func (r *reconciliation) guardRolls(ctx context.Context) error {
+	if !r.rolls.Guard {
+		return nil
+	}
+	live, err := r.readLive(ctx, machines.Deployments)
+	if err != nil || len(r.goal.Guard(live.Deployments, false)) == 0 {
+		return err
+	}
+	if live, err = r.readLive(ctx, machines.Tree); err != nil {
+		return err
+	}
+	refusals := r.goal.Guard(live.Deployments, false)
+	r.refusal = refusals.Err(r.worker)
+	r.goal.Wanted = r.goal.Without(refusals, live.Deployments)
+	if r.goal.MovesMachines(live) {
+		return nil
+	}
+	return r.refusal
+}
+
+// announceControls says at once what a long wait would delay.
+func (r *reconciliation) announceControls(context.Context) error {
+	controls := r.goal.Controls
+	for _, key := range rollout.ControlAnnotations {
+		if unknown := controls.Unknown(key, r.applied.Removed); len(unknown) > 0 {
+			r.announce(corev1.EventTypeWarning, "UnknownPool", "The %s's annotation %s names %q, and the Worker has no such pool: give pool names, separated by commas, or *",
+				controls.Source(key), key, strings.Join(unknown, ", "))
+		}
+	}
+	if note := r.goal.PauseNote(r.applied.Decision); note != "" {
+		r.announce(corev1.EventTypeNormal, "RollPaused", "The roll is paused: %s", note)
+	}
+	return nil
+}
+
+// failIfHeldBack keeps a roll that is held back from being reported as done.
+func (r *reconciliation) failIfHeldBack(context.Context) error {
+	note := r.goal.PauseNote(r.applied.Decision)
+	if note == "" {
+		return r.refusal
+	}
+	return errors.Join(r.refusal, fmt.Errorf("%w: %s", ErrPaused, note))
+}
+
+// withHeldBack adds what is held back to the error of a wait. The result is no
+// [ErrPaused], because a retry can help.
+func (r *reconciliation) withHeldBack(failure error) error {
+	if note := r.goal.PauseNote(r.applied.Decision); note != "" {
+		failure = errors.Join(failure, errors.New("besides, "+note))
+	}
+	return errors.Join(failure, r.refusal)
+}

@@ -1,0 +1,107 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/prose"
+)
+
+// takeTurns lets one zone of a staged pool roll, and holds the others back.
+func (p *pool) takeTurns() {
+	var waiting, others []*zone
+	for _, z := range p.wanted {
+		metav1.SetMetaDataAnnotation(&z.Desired.ObjectMeta, unavailableAnnotation, p.spec.MaxUnavailable.String())
+		z.Controlled = true
+		if z.unfinished() && !machines.Manual(z.Desired.Spec.Strategy) {
+			waiting = append(waiting, z)
+		} else {
+			z.release()
+			others = append(others, z)
+		}
+	}
+	if len(waiting) == 0 {
+		return
+	}
+	// A zone that lacks machines goes early, because the roll may be what mends it.
+	turn := cmp.Or(first(waiting, (*zone).hasTurn), first(waiting, (*zone).halfway),
+		first(waiting, func(z *zone) bool { return z.missing() > 0 }), waiting[0])
+	why := "staged: it is the turn of " + turn.Desired.Name
+	if obstacle := obstacleIn(others, p.removed); obstacle != "" && !turn.hasTurn() {
+		turn, why = nil, "staged: "+obstacle
+	}
+	for _, z := range waiting {
+		if z != turn {
+			z.hold(ByTurn, why)
+		}
+	}
+	if turn != nil {
+		turn.release()
+		p.lendPace(turn)
+	}
+}
+
+func first(zones []*zone, matches func(*zone) bool) *zone {
+	if i := slices.IndexFunc(zones, matches); i >= 0 {
+		return zones[i]
+	}
+	return nil
+}
+
+// hasTurn reports whether MCM is already free to roll the zone to its template.
+func (z *zone) hasTurn() bool {
+	return z.Current != nil && HeldBy(z.Current) == "" && RollCause(z.Current.Spec.Template, z.Desired.Spec.Template) == ""
+}
+
+// obstacleIn says why no further zone may begin, or returns "". That stops a bad image
+// at the first zone that gets it.
+func obstacleIn(updated, removed []*zone) string {
+	if z := first(updated, func(z *zone) bool { return z.missing() > 0 }); z != nil {
+		return fmt.Sprintf("%s has %s not available%s", z.Desired.Name, prose.Count(z.missing(), "machine"), preservedNote(z.Group, "stops the roll"))
+	}
+	if z := first(slices.Concat(updated, removed), func(z *zone) bool { return z.terminating() > 0 }); z != nil {
+		return fmt.Sprintf("%s has %s terminating", z.Desired.Name, prose.Count(z.terminating(), "machine"))
+	}
+	return ""
+}
+
+// lendPace gives one zone the pool's surge and unavailability, less what other zones use of them.
+func (p *pool) lendPace(turn *zone) {
+	var replicas, extra, missing int32
+	for _, z := range p.wanted {
+		replicas += z.Desired.Spec.Replicas
+	}
+	for _, z := range kube.Filter(p.wanted, func(z *zone) bool { return z != turn }) {
+		extra += max(replicasOf(z.Sets)-z.Desired.Spec.Replicas, 0)
+		missing += z.missing()
+	}
+	surge, unavailable := scaled(p.spec.MaxSurge, replicas, true), scaled(p.spec.MaxUnavailable, replicas, false)
+	// What others use never stops the roll: they may be waiting for this zone.
+	surge, unavailable = max(surge-extra, min(surge, 1)), max(unavailable-missing, 0)
+	if surge == 0 {
+		unavailable = max(unavailable, 1)
+	}
+	switch strategy := turn.Desired.Spec.Strategy; {
+	case strategy.RollingUpdate != nil:
+		strategy.RollingUpdate.MaxSurge, strategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(surge)), new(intstr.FromInt32(unavailable))
+	case strategy.InPlaceUpdate != nil:
+		// Here each VM of surge replaces one, so a zone keeps its share unless it needs more to go on.
+		share := scaled(*strategy.InPlaceUpdate.MaxSurge, turn.Desired.Spec.Replicas, true)
+		if unavailable == 0 {
+			share = max(share, 1)
+		}
+		strategy.InPlaceUpdate.MaxSurge, strategy.InPlaceUpdate.MaxUnavailable = new(intstr.FromInt32(min(share, surge))), new(intstr.FromInt32(unavailable))
+	}
+}
+
+// scaled rounds as MCM does. A value that is no count or percentage counts as 0.
+func scaled(step intstr.IntOrString, replicas int32, roundUp bool) int32 {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(&step, int(replicas), roundUp)
+	return int32(min(max(n, 0), int(replicas)))
+}
