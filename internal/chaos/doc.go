@@ -9,4 +9,8 @@
 //	CHAOS_SEED=17 go test -run TestRandom ./internal/chaos
 //
 // The second command replays one run. A failed run prints its last writes.
+//
+// TestRandomRolls changes a pool's spec, its controls and its replicas, with crashes and
+// moves in between. It checks the pool's bounds after each step of MCM, and that every roll
+// ends once it is not paused. It reads the same variables.
 package chaos

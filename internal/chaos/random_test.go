@@ -23,6 +23,11 @@ import (
 
 func TestRandom(t *testing.T) {
 	t.Parallel()
+	runSeeds(t, "TestRandom$", func(t *testing.T, seed uint64) { newStorm(t, seed).run() })
+}
+
+// runSeeds gives each run a synctest bubble. pattern selects the calling test.
+func runSeeds(t *testing.T, pattern string, run func(*testing.T, uint64)) {
 	first, runs := 1, 200
 	if testing.Short() {
 		runs = 15
@@ -36,13 +41,13 @@ func TestRandom(t *testing.T) {
 			t.Parallel()
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("replay it: CHAOS_SEED=%d go test -run TestRandom ./internal/chaos", seed)
+					t.Logf("replay it: CHAOS_SEED=%d go test -run '%s' ./internal/chaos", seed, pattern)
 				}
 			})
-			synctest.Test(t, func(t *testing.T) { newStorm(t, uint64(seed)).run() })
+			synctest.Test(t, func(t *testing.T) { run(t, uint64(seed)) })
 		})
 	}
-	t.Logf("%d runs of %d moves each", runs, movesPerRun)
+	t.Logf("%d runs", runs)
 }
 
 func setting(t *testing.T, name string, fallback int) int {

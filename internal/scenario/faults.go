@@ -15,7 +15,6 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -146,19 +145,22 @@ func anotherNamespace(m *transfer) {
 	}
 }
 
+// noLongerGenerated removes a zone on the way. A VM counts as lost if it goes without a drain.
 func noLongerGenerated(m *transfer) {
 	m.begin()
-	saved, whole := m.leave(), m.Pools[0]
-
-	rest := whole.Minimum / 3 * 2
+	saved, rest := m.leave(), m.Pools[0].Minimum/3*2
 	m.Pools[0] = Pool("cpu", rest, rest, zones[:2]...)
-	if m.judged() {
-		m.requestRestore(saved)
-		m.requireRefusal(m.from.Namespace+"-cpu-z3", restore.AbandonAnnotation)
-		m.remark = "it refuses until the zone is back"
-		m.Pools[0] = whole
+	if !m.judged() {
+		m.finish(m.restore(saved))
+		return
 	}
-	m.finish(m.restore(saved))
+	leaving := m.giveUpZone("cpu-z3")
+	heal := m.Cloud.Inject(actuatortest.Fault{StallDrain: true})
+	arrival := m.restore(saved)
+	m.requireDrained(leaving...)
+	m.remark = "that zone is drained"
+	heal()
+	m.finish(arrival)
 }
 
 // requireRefusal waits until the destination reports an error with these parts,

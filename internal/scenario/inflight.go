@@ -7,30 +7,28 @@ import (
 	"testing"
 	"time"
 
-	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/restore"
 )
 
 // RunInFlight moves Shoots in which something is under way that gardenlet's snapshot
 // has no field for, under both owners of the machine state.
 func RunInFlight(t *testing.T, world World, g Gardenlet) {
 	runUnderBothOwners(t, world, g, map[string]func(*transfer){
-		"the terminating Machine goes, and no other":          terminatingMachineGoes,
-		"a removed pool finishes draining":                    removedPoolFinishesDraining,
-		"a pool that only the destination lacks is drained":   deferredRemovalIsDrained,
-		"a zone that is gone is refused until it is given up": missingZoneIsRefused,
-		"the old class of a roll arrives as it was":           oldClassArrives,
-		"a paused roll stays paused":                          pausedRollStaysPaused,
-		"the autoscaler's pick goes, and no other":            autoscalersPickGoes,
+		"the terminating Machine goes, and no other":         terminatingMachineGoes,
+		"a removed pool finishes draining":                   removedPoolFinishesDraining,
+		"a pool that only the destination lacks is drained":  deferredRemovalIsDrained,
+		"a zone that only the destination lacks is drained":  removedZoneIsDrained,
+		"other names are refused until the VMs are given up": otherNamesAreRefused,
+		"the old class of a roll arrives as it was":          oldClassArrives,
+		"a paused roll stays paused":                         pausedRollStaysPaused,
+		"the autoscaler's pick goes, and no other":           autoscalersPickGoes,
 	})
 }
 
@@ -41,9 +39,7 @@ func runUnderBothOwners(t *testing.T, world World, g Gardenlet, scenarios map[st
 	for _, setup := range BothOwners(g) {
 		for name, run := range scenarios {
 			all[setup.Name+"/"+name] = func(t *testing.T, world World) {
-				pool := Pool("cpu", 2, 2, "a")
-				pool.MaxSurge, pool.MaxUnavailable = new(intstr.FromInt32(1)), new(intstr.FromInt32(0))
-				run(newTransfer(t, world, setup, pool))
+				run(newTransfer(t, world, setup, pacedPool("cpu", 2, 2, "a")))
 			}
 		}
 	}
@@ -143,22 +139,6 @@ func deferredRemovalIsDrained(m *transfer) {
 	heal()
 	m.finish(arrival)
 	requireOneClassEach(m.to)
-}
-
-func missingZoneIsRefused(m *transfer) {
-	m.Pools[0] = Pool("cpu", 2, 2, "a", "b")
-	m.begin()
-	missing := m.from.Namespace + "-cpu-z2"
-	m.giveUp(kube.Filter(kube.Names(m.from.Objects().Machines), func(name string) bool { return strings.HasPrefix(name, missing) }))
-	saved := m.leave()
-
-	m.Pools = []gardencorev1beta1.Worker{Pool("cpu", 1, 1, "a")}
-	m.requestRestore(saved)
-	m.requireRefusal(missing, restore.AbandonAnnotation)
-	require.Empty(m.t, m.Cloud.Ledger().Deleted)
-
-	m.patch(m.to, m.to.Worker(), `{"metadata":{"annotations":{%q:%q}}}`, restore.AbandonAnnotation, missing)
-	m.finish(m.restore(saved))
 }
 
 // beginRoll stops a roll when the first new VM exists. heal lets that one boot.

@@ -43,3 +43,7 @@ func TestSpecialMovesAgainstTheSimulator(t *testing.T) {
 func TestRecoveriesAgainstTheSimulator(t *testing.T) {
 	scenario.RunRecoveries(t, scenario.NewSimulated(t), scenario.ModelGardenlet{}, scenario.FullSize)
 }
+
+func TestRollsAgainstTheSimulator(t *testing.T) {
+	scenario.RunRolls(t, scenario.NewSimulated(t), scenario.ModelGardenlet{})
+}

@@ -16,6 +16,7 @@ import (
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/actuator/component"
 	"github.com/workerkit/workerkit/delegate"
@@ -40,6 +41,8 @@ type Shoot struct {
 
 	t     *testing.T
 	world World
+	// release is the provider that serves the Worker by hand.
+	release func(client.Client) *actuator.Actuator
 }
 
 // Pool returns a rolling pool on image 1.0.0. The CloudProfile has 2.0.0 too.
@@ -56,7 +59,11 @@ func NewShoot(t *testing.T, world World, all ...gardencorev1beta1.Worker) *Shoot
 	next.MachineImage.Version = "2.0.0"
 	sample := actuatortest.NewWorker(provider.Type, old, next)
 	sample.Namespace = "shoot--" + utilrand.String(8)
-	return &Shoot{Cloud: actuatortest.NewCloud(), Pools: all, Cluster: actuatortest.NewCluster(sample), Type: provider.Type, t: t, world: world}
+	return &Shoot{Cloud: actuatortest.NewCloud(), Pools: all, Cluster: actuatortest.NewCluster(sample), Type: provider.Type, t: t, world: world, release: exampleRelease}
+}
+
+func exampleRelease(c client.Client) *actuator.Actuator {
+	return actuator.New(c, provider.NewFactory(c), actuator.WithRollGuard())
 }
 
 // UnderGardenlet makes the Cluster say that a gardenlet owns the machine state.

@@ -11,10 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/actuator/controller"
-	"github.com/workerkit/workerkit/examples/provider"
 	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/mcm"
@@ -109,7 +107,7 @@ func (m *trial) requireArrived() {
 // serve runs the operation that is due, in an extension that remembers nothing.
 func (s *Site) serve(around intercept.Around) error {
 	c := intercept.Client(s.Client, around)
-	reconciler := controller.NewReconciler(c, s.Type, actuator.New(c, provider.NewFactory(c)))
+	reconciler := controller.NewReconciler(c, s.Type, s.release(c))
 	_, err := reconciler.Reconcile(s.t.Context(), reconcile.Request{NamespacedName: s.Key()})
 	return err
 }

@@ -39,6 +39,11 @@ func TestMovesInFlight(t *testing.T) {
 	scenario.RunInFlight(t, realWorld, realGardenlet{})
 }
 
+func TestRolls(t *testing.T) {
+	t.Parallel()
+	scenario.RunRolls(t, realWorld, realGardenlet{})
+}
+
 func TestInPlaceUpdates(t *testing.T) {
 	t.Parallel()
 	scenario.RunInPlace(t, realWorld)
