@@ -31,7 +31,7 @@ func spec(_ context.Context, z *pools.Zone[Config]) (Spec, error) {
 // mgr is made from controller.ManagerOptions, with actuator.AddToScheme in its scheme.
 func addToManager(mgr manager.Manager) error {
 	factory := pools.NewFactory(mgr.GetClient(), spec, pools.WithStrictConfig("acme.example/v1", "WorkerConfig"))
-	return controller.Add(mgr, "acme", actuator.NewForManager(mgr, factory))
+	return controller.Add(mgr, "acme", actuator.NewForManager(mgr, factory, actuator.WithRollGuard()))
 }
 
 // A whole provider, run on a seed in memory.

@@ -98,3 +98,9 @@ func (r *reconciliation) withHeldBack(failure error) error {
 	}
 	return errors.Join(failure, r.refusal)
 }
+
+// recordControls comes before a snapshot for a move. No Reconcile may have followed
+// the last change of the Worker's annotations.
+func (o *operation) recordControls(ctx context.Context) error {
+	return rollout.RecordControls(ctx, o.client, o.worker)
+}

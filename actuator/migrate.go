@@ -19,7 +19,6 @@ import (
 	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
-	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
@@ -61,6 +60,7 @@ func (o *operation) migrate(ctx context.Context) error {
 		o.newDelegateForHooks("PreMigrateHook and PostMigrateHook", true),
 		call(o, "PreMigrateHook", delegate.PreMigrateHook.PreMigrateHook),
 		o.confirm,
+		o.recordControls,
 		handOver,
 		postHook,
 		o.keepSnapshot,
@@ -102,9 +102,6 @@ func (o *operation) leaveToGardenlet(ctx context.Context) error {
 	}
 	if err := o.refuseIfGardenletWouldMiss(live); err != nil {
 		return err
-	}
-	for _, d := range live.Deployments {
-		rollout.CopyControls(o.worker, d) // No Reconcile may have followed their last change.
 	}
 	changed := carry.Annotate(live)
 	var objects []client.Object

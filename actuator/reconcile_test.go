@@ -181,6 +181,7 @@ func TestB3ARemovedAutoscalerOptionGoes(t *testing.T) {
 func TestB4ARollIsNotDoneWhileAnOldMachineDrains(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.Running(t)
+		r.EditPool(func(p *pool) { p.MaxSurge = intstr.FromInt32(6) })
 		heal := r.Cloud.Inject(actuatortest.Fault{Match: r.Objects().Machines[0].Name, StallDrain: true})
 		r.NewImage()
 		err := r.Reconcile()

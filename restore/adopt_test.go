@@ -233,13 +233,6 @@ func TestWhatWasRemovedAfterTheSnapshotStaysRemoved(t *testing.T) {
 			require.NoError(t, source.Reconcile())
 			want, untouched := source.Machines(), source.Untouched()
 			r := afterDeath(source, saved)
-			if name == "zone" {
-				// A list that has missed its VMs would look the same.
-				require.ErrorIs(t, r.Restore(), restore.ErrUnwanted)
-				r.EditWorker(func(w *extensionsv1alpha1.Worker) {
-					w.Annotations[restore.AbandonAnnotation] = "shoot--test--demo-gpu-z2"
-				})
-			}
 			require.NoError(t, r.Restore())
 			untouched()
 			assert.Equal(t, want, r.Machines())

@@ -13,7 +13,6 @@ import (
 
 	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
@@ -32,7 +31,7 @@ func (r *replay) restoreControls(ctx context.Context) error {
 			maps.Copy(saved, rollout.CopiedControls(carried.Annotations))
 		}
 	}
-	if len(saved) == 0 || r.view.Move == lifecycle.OpenMove || r.view.Move == lifecycle.StandbyMove {
+	if len(saved) == 0 || r.view.HasMoveRecord() {
 		return nil
 	}
 	return workers.Update(ctx, r.client, r.worker, func(live *extensionsv1alpha1.Worker) error {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
@@ -250,12 +251,20 @@ func TestTemplateAnnotationsOfOthersDoNotRollOnArrival(t *testing.T) {
 }
 
 func TestA12MachinesOfADroppedDeploymentStopTheRestore(t *testing.T) {
-	r := rig.Running(t).Moved()
+	source := rig.Running(t)
+	require.NoError(t, source.Migrate())
+	saved := source.Saved()
+	for _, d := range saved.MachineDeployments {
+		carry.Take(d.MachineSets) // Gardener's actuator saves no class to drain a machine with.
+	}
+	encoded, err := state.Encode(saved)
+	require.NoError(t, err)
+	r := source.Destination(encoded)
 	r.EditPool(func(p *extensionsv1alpha1.WorkerPool) { p.Zones, p.Minimum = p.Zones[:1], 3 })
 	const dropped = "shoot--test--demo-cpu-z2"
 	doomed := r.Saved().MachineDeployments[dropped].Machines
 
-	_, err := run(r)
+	_, err = run(r)
 	require.ErrorIs(t, err, restore.ErrUnwanted)
 	assert.ErrorContains(t, err, doomed[0].Name)
 	assert.ErrorContains(t, err, restore.AbandonAnnotation+"="+dropped)

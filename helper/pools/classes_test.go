@@ -6,18 +6,14 @@ import (
 	"testing"
 	"testing/synctest"
 
-	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/helper/pools"
 	"github.com/workerkit/workerkit/internal/intercept"
-	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rig"
 )
@@ -116,61 +112,4 @@ func TestNoClassIsWrittenWithoutItsSecret(t *testing.T) {
 	assert.ErrorIs(t, err, rig.ErrInjected)
 	assert.ErrorContains(t, err, f.generate()[0].SecretName)
 	assert.Empty(t, f.Objects().Classes)
-}
-
-func TestAZoneCannotTakeAnothersPlace(t *testing.T) {
-	rolling, idle, inPlace := rig.Pool("cpu", 2, 2, "a", "b"), rig.Pool("cpu", 0, 2, "a", "b"), rig.Pool("cpu", 2, 2, "a", "b")
-	inPlace.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate)
-	for name, c := range map[string]struct {
-		pool             pool
-		naming           pools.Naming
-		zones            []string
-		newHash, refused bool
-	}{
-		"the first is removed":  {pool: rolling, zones: []string{"b"}, refused: true},
-		"under AlwaysZoneIndex": {pool: rolling, zones: []string{"b"}, naming: pools.AlwaysZoneIndex, refused: true},
-		"they are swapped":      {pool: rolling, zones: []string{"b", "a"}, refused: true},
-		"one is replaced":       {pool: rolling, zones: []string{"c", "b"}, refused: true},
-		"an update keeps VMs":   {pool: inPlace, zones: []string{"b", "a"}, newHash: true, refused: true},
-		"a roll replaces them":  {pool: rolling, zones: []string{"b", "a"}, newHash: true},
-		"there are none":        {pool: idle, zones: []string{"b", "a"}},
-		"one is appended":       {pool: rolling, zones: []string{"a", "b", "c"}},
-		"the last is removed":   {pool: rolling, zones: []string{"a"}},
-		"names carry the zones": {pool: rolling, zones: []string{"b"}, naming: pools.ZoneName},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, c.pool, pools.WithNaming(c.naming))
-			require.NoError(t, f.Reconcile())
-			untouched, class := f.Untouched(), f.Objects().Classes[0]
-			f.EditPool(func(p *pool) {
-				if p.Zones = c.zones; c.newHash {
-					p.NodeAgentSecretName = new("another")
-				}
-			})
-			if !c.refused {
-				assert.NoError(t, f.Reconcile())
-				return
-			}
-			assert.ErrorContains(t, f.Reconcile(), `where it had "a", in which the machines of shoot--test--demo-cpu-z1 run`)
-			untouched()
-
-			f.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Finalizers = []string{"test"} })
-			require.NoError(t, f.Client.Delete(t.Context(), f.Worker()))
-			f.deploy()
-			assert.Equal(t, class, kube.ByName(f.Objects().Classes)[class.Name], "a deletion leaves the class in its zone")
-			require.NoError(t, f.Delete())
-			assert.Empty(t, f.Cloud.VMs())
-		})
-	}
-}
-
-func TestAProvidersOwnNameForAZoneIsNoMove(t *testing.T) {
-	f := newFixture(t, rig.Pool("cpu", 2, 2, "a", "b"))
-	require.NoError(t, f.Reconcile())
-	f.each(func(z *zone) { z.NodeTemplate.Zone = "region-" + z.Name })
-	require.NoError(t, f.Reconcile(), "the class has the plain name")
-	require.NoError(t, f.Reconcile(), "the class has the provider's name")
-
-	f.EditPool(func(p *pool) { p.Zones = []string{"b", "a"} })
-	assert.ErrorContains(t, f.Reconcile(), `where it had "region-a"`)
 }

@@ -115,6 +115,9 @@ func (v *View) snapshot() Snapshot {
 	}
 }
 
+// HasMoveRecord reports whether the Worker is one end of an open component.Move.
+func (v *View) HasMoveRecord() bool { return v.record.open() }
+
 func (v *View) move() Move {
 	switch {
 	case v.record.Standby, v.record.copied(v.live), held(v.live) && !v.record.open():

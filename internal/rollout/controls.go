@@ -115,8 +115,8 @@ func ControlsDiffer(before, after metav1.Object) bool {
 	})
 }
 
-// CopyControls gives a deployment the copies of the Worker's own annotations.
-func CopyControls(worker *extensionsv1alpha1.Worker, d *machinev1alpha1.MachineDeployment) {
+// copyControls gives a deployment the copies of the Worker's own annotations.
+func copyControls(worker *extensionsv1alpha1.Worker, d *machinev1alpha1.MachineDeployment) {
 	for key, copied := range copiedControls {
 		delete(d.Annotations, copied)
 		if value, annotated := worker.Annotations[key]; annotated {

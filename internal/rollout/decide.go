@@ -54,7 +54,7 @@ func (g Goal) Decide(live *machines.Objects) Decision {
 	for _, d := range g.Unwanted(live.Deployments) {
 		change := Change{Current: d, Desired: d.DeepCopy()}
 		if HeldBy(d) != "" {
-			CopyControls(g.Worker, change.Desired)
+			copyControls(g.Worker, change.Desired)
 		}
 		decision.Removed = append(decision.Removed, change)
 	}

@@ -21,9 +21,7 @@ import (
 
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/jsonx"
-	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/poolhash"
 	"github.com/workerkit/workerkit/internal/shoot"
 )
@@ -88,7 +86,7 @@ func (c Controls) annotate(d *machinev1alpha1.MachineDeployment) {
 	if c.worker == nil {
 		return
 	}
-	CopyControls(c.worker, d)
+	copyControls(c.worker, d)
 	delete(d.Annotations, inputsAnnotation)
 	if pool := c.pool(PoolOf(d)); c.Guard && pool != nil {
 		recordInputs(d, c.digest(*pool, d))
@@ -150,19 +148,9 @@ func SpecChanged(worker *extensionsv1alpha1.Worker) bool {
 // MarkChanged notes on the deployments without recorded inputs that those have changed.
 // The Worker's status stops showing that as soon as an operation fails.
 func MarkChanged(ctx context.Context, c client.Client, namespace string) error {
-	live, err := machines.Read(ctx, c, namespace, machines.Deployments)
-	if err != nil {
-		return err
-	}
-	return parallel.Each(ctx, live.Deployments, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
-		if _, recorded := recordedInputs(d); recorded {
-			return nil
+	return annotateAll(ctx, c, namespace, func(d *machinev1alpha1.MachineDeployment) {
+		if _, recorded := recordedInputs(d); !recorded {
+			recordInputs(d, "changed")
 		}
-		patch := client.MergeFrom(d.DeepCopy())
-		recordInputs(d, "changed")
-		if err := c.Patch(ctx, d, patch); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("annotating %s: %w", kube.Describe(d), err)
-		}
-		return nil
 	})
 }

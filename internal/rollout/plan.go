@@ -1,6 +1,6 @@
 // Package rollout brings MachineDeployments to what a delegate wants, and says when
 // MCM has followed. [Goal.Decide] is the planner. Only [Generate], [Apply],
-// [EmptyInPlaceSets] and [MarkChanged] do I/O.
+// [EmptyInPlaceSets], [MarkChanged] and [RecordControls] do I/O.
 package rollout
 
 import (

@@ -1,0 +1,117 @@
+package actuator_test
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/actuator/actuatortest"
+	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/rig"
+)
+
+func pacedPool(size int32, surge, unavailable string, zones ...string) pool {
+	p := rig.Pool("cpu", size, size, zones...)
+	p.MaxSurge, p.MaxUnavailable = intstr.Parse(surge), intstr.Parse(unavailable)
+	return p
+}
+
+func stage(r *rig.Rig) *rig.Rig {
+	r.Options = append(r.Options, actuator.WithStagedRolls())
+	return r
+}
+
+func draining(r *rig.Rig) (names []string) {
+	for _, machine := range r.Objects().Machines {
+		if machine.DeletionTimestamp != nil {
+			names = append(names, machine.Name)
+		}
+	}
+	return names
+}
+
+func TestAStagedRollKeepsThePoolsBounds(t *testing.T) {
+	for name, c := range map[string]struct {
+		pool         pool
+		peak, trough int
+	}{
+		"surge":       {pacedPool(3, "1", "0", "a", "b", "c"), 4, 3},
+		"drain first": {pacedPool(3, "0", "1", "a", "b", "c"), 3, 2},
+		"percent":     {pacedPool(12, "25%", "0", "a", "b", "c"), 15, 12},
+	} {
+		rig.Test(t, name, func(t *testing.T) {
+			r := stage(rig.Running(t, c.pool))
+			old, before := r.Cloud.VMs(), r.Cloud.Ledger()
+			r.NewImage()
+			require.NoError(t, r.Reconcile())
+			assert.ElementsMatch(t, old, r.Cloud.Ledger().Deleted)
+			peak, trough := r.Cloud.Extremes(before)
+			assert.Equal(t, [2]int{c.peak, c.trough}, [2]int{peak, trough})
+		})
+	}
+}
+
+func TestAnAnnotationOverridesTheProvidersDefaultToStage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := stage(rig.Running(t, pacedPool(3, "1", "0", "a", "b", "c")))
+		annotateShoot(r, actuator.StagedRollsAnnotation, "")
+		r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+		r.NewImage()
+		require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
+		assert.Len(t, r.Cloud.VMs(), 6)
+	})
+}
+
+func TestAZoneThatFailsStopsTheLaterOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := stage(rig.Running(t, pacedPool(3, "0", "1", "a", "b", "c")))
+		heal := r.Cloud.Inject(actuatortest.Fault{CreateError: errors.New("no such image")})
+		r.NewImage()
+		const turn = "staged: it is the turn of shoot--test--demo-cpu-z1"
+		assert.Equal(t, []string{"", turn, turn}, heldBack(r))
+		for range 3 {
+			require.ErrorContains(t, r.Reconcile(), "no such image")
+		}
+		others := r.Cloud.VMs()
+		require.Len(t, others, 2)
+
+		heal()
+		r.EditPool(func(p *pool) { p.MachineImage.Version = "1.0.0" })
+		require.NoError(t, r.Reconcile())
+		assert.Subset(t, r.Cloud.VMs(), others, "going back replaces nothing in the other zones")
+	})
+}
+
+func TestAStagedPoolThatIsRemovedDrainsWithinItsUnavailability(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := stage(rig.New(t, pacedPool(6, "1", "2", "a", "b")))
+		require.NoError(t, r.Reconcile())
+		heal := map[string]func(){}
+		for name := range r.Machines() {
+			heal[name] = r.Cloud.Inject(actuatortest.Fault{Match: name, StallDrain: true})
+		}
+		r.EditPool(func(p *pool) { p.Name, p.Minimum, p.MaxUnavailable = "new", 1, intstr.FromInt32(0) })
+		boot := r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+		require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
+		require.Empty(t, draining(r), "the new pool does not serve yet")
+		assert.Contains(t, heldBack(r), "staged: it has 3 machines left, and its pool drains 2 at a time")
+
+		boot()
+		for range 3 {
+			require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
+			step := draining(r)
+			require.Len(t, step, 2)
+			heal[step[0]]()
+			require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
+			require.Equal(t, step[1:], draining(r), "the next step waits for the last drain")
+			heal[step[1]]()
+		}
+		require.NoError(t, r.Reconcile())
+		assert.Len(t, r.Objects().Deployments, 1)
+	})
+}
