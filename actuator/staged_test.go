@@ -112,6 +112,6 @@ func TestAStagedPoolThatIsRemovedDrainsWithinItsUnavailability(t *testing.T) {
 			heal[step[1]]()
 		}
 		require.NoError(t, r.Reconcile())
-		assert.Len(t, r.Objects().Deployments, 1)
+		assert.Equal(t, []int32{1, 0}, r.Replicas())
 	})
 }

@@ -130,7 +130,7 @@ func (p *plan) addObjects(saved *state.Deployment, carried *carry.Deployment, su
 	for _, set := range kube.Pointers(saved.MachineSets) {
 		set.Namespace = p.goal.Worker.Namespace
 		p.sets = append(p.sets, set)
-		if len(saved.MachineSets) > 1 && set.Spec.Replicas > 0 {
+		if (len(saved.MachineSets) > 1 || shrinking) && set.Spec.Replicas > 0 {
 			p.rolling = append(p.rolling, set)
 		}
 		if class := set.Spec.Template.Spec.Class.Name; set.Spec.Replicas > 0 || carried == nil || carried.Class(class) != nil {

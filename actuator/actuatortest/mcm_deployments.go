@@ -88,7 +88,13 @@ func (v *view) runDeployment(f family) []action {
 			return []action{act}
 		}
 	}
-	return v.deleteAll(kube.Objects(kube.Filter(f.old, func(s *machinev1alpha1.MachineSet) bool { return s.Spec.Replicas == 0 && len(v.members[s.Name]) == 0 })))
+	return v.deleteAll(kube.Objects(kube.Filter(f.old, v.isEmpty)))
+}
+
+// isEmpty counts the Machines that a set has yet to adopt. MCM waits for the set's status, which follows that.
+func (v *view) isEmpty(set *machinev1alpha1.MachineSet) bool {
+	return set.Spec.Replicas == 0 && len(v.members[set.Name]) == 0 &&
+		!slices.ContainsFunc(v.members[""], func(m *machinev1alpha1.Machine) bool { return adoptable(m, set.Spec.Selector) })
 }
 
 // strategyOf returns the function that finds a deployment's next step.

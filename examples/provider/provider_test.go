@@ -72,3 +72,20 @@ func TestAnotherProvidersConfigIsRefused(t *testing.T) {
 	_, err = d.GenerateMachineDeployments(t.Context())
 	assert.ErrorContains(t, err, `the apiVersion must be "sim.example/v1"`)
 }
+
+func TestAZonesSizesComeFromTheConfig(t *testing.T) {
+	generate := func(config string) (delegate.MachineDeployments, error) {
+		pool := actuatortest.NewPool("web", 3, 6, "a", "b")
+		pool.ProviderConfig = &runtime.RawExtension{Raw: []byte(config)}
+		worker := actuatortest.NewWorker(provider.Type, pool)
+		d, err := provider.NewFactory(actuatortest.NewSeed().Client()).WorkerDelegate(t.Context(), worker, actuatortest.NewCluster(worker))
+		require.NoError(t, err)
+		return d.GenerateMachineDeployments(t.Context())
+	}
+	all, err := generate(`{"zones":{"b":{"minimum":0,"maximum":1}}}`)
+	require.NoError(t, err)
+	assert.Equal(t, []int32{3, 5, 0, 1}, []int32{all[0].Minimum, all[0].Maximum, all[1].Minimum, all[1].Maximum})
+
+	_, err = generate(`{"zones":{"c":{"maximum":1}}}`)
+	assert.ErrorContains(t, err, `"c", which is none of the pool's zones`)
+}

@@ -20,6 +20,12 @@ func Leftovers(wanted delegate.MachineDeployments, seen *machines.Objects) ([]*m
 		needed.Insert(d.ClassName)
 		wantedSecrets.Insert(d.SecretName)
 	}
+	for _, d := range seen.Deployments {
+		// A removed deployment that is held back cannot be restored without its class.
+		if HeldBy(d) != "" && d.DeletionTimestamp == nil {
+			needed.Insert(d.Spec.Template.Spec.Class.Name)
+		}
+	}
 	var kept, classes []*machinev1alpha1.MachineClass
 	for _, class := range seen.Classes {
 		if needed.Has(class.Name) {

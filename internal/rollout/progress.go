@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/internal/kube"
@@ -56,7 +58,37 @@ func (g Goal) wantedProgress(decision Decision, written []*machinev1alpha1.Machi
 	if status, err := Ready(written, held, seen); err != nil || status.Pending != "" {
 		return status, err
 	}
+	if names := unadopted(leaving, seen); len(names) > 0 {
+		return wait.For("machine-controller-manager to adopt %s", prose.List(names)), nil
+	}
 	return Replaceable(g.Wanted, leaving, seen), nil
+}
+
+// unadopted names the restored sets and Machines that the deletion of their deployments would leave behind.
+func unadopted(deployments []*machinev1alpha1.MachineDeployment, seen *machines.Objects) (names []string) {
+	if len(deployments) == 0 {
+		return nil
+	}
+	groups, _ := seen.Groups()
+	for _, d := range deployments {
+		group := groups[d.Name]
+		if group == nil || group.Deployment.DeletionTimestamp != nil {
+			continue
+		}
+		names = append(names, kube.Names(kube.Filter(group.Sets, isOrphan))...)
+		for _, machine := range kube.Filter(group.Machines, isOrphan) {
+			if slices.ContainsFunc(group.Sets, func(set *machinev1alpha1.MachineSet) bool {
+				return set.Spec.Selector != nil && labels.SelectorFromSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(machine.Labels))
+			}) {
+				names = append(names, machine.Name)
+			}
+		}
+	}
+	return names
+}
+
+func isOrphan[T metav1.Object](object T) bool {
+	return len(object.GetOwnerReferences()) == 0 && object.GetDeletionTimestamp() == nil
 }
 
 // heldBy reports whether a roll or a deletion is held back for that reason.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -33,7 +34,7 @@ func (p *pool) takeTurns() {
 	turn := cmp.Or(first(waiting, (*zone).hasTurn), first(waiting, (*zone).halfway),
 		first(waiting, func(z *zone) bool { return z.missing() > 0 }), waiting[0])
 	why := "staged: it is the turn of " + turn.Desired.Name
-	if obstacle := obstacleIn(others, p.removed); obstacle != "" && !turn.hasTurn() {
+	if obstacle := p.obstacleTo(turn, others); obstacle != "" {
 		turn, why = nil, "staged: "+obstacle
 	}
 	for _, z := range waiting {
@@ -59,13 +60,23 @@ func (z *zone) hasTurn() bool {
 	return z.Current != nil && HeldBy(z.Current) == "" && RollCause(z.Current.Spec.Template, z.Desired.Spec.Template) == ""
 }
 
-// obstacleIn says why no further zone may begin, or returns "". That stops a bad image
-// at the first zone that gets it.
-func obstacleIn(updated, removed []*zone) string {
+// obstacleTo says why a zone may not roll, or returns "". That stops a bad image at the
+// first zone that gets it.
+func (p *pool) obstacleTo(turn *zone, updated []*zone) string {
+	// After a move, a Machine that is being drained has no set, so MCM would use its share of the surge again.
+	uncounted := kube.Filter(turn.Machines, func(m *machinev1alpha1.Machine) bool {
+		return m.DeletionTimestamp != nil && machines.Owner(m, "MachineSet") == ""
+	})
+	if len(uncounted) > 0 && replicasOf(turn.Sets) >= turn.Desired.Spec.Replicas {
+		return fmt.Sprintf("%s has %s terminating", turn.Desired.Name, prose.Count(len(uncounted), "machine"))
+	}
+	if turn.hasTurn() {
+		return ""
+	}
 	if z := first(updated, func(z *zone) bool { return z.missing() > 0 }); z != nil {
 		return fmt.Sprintf("%s has %s not available%s", z.Desired.Name, prose.Count(z.missing(), "machine"), preservedNote(z.Group, "stops the roll"))
 	}
-	if z := first(slices.Concat(updated, removed), func(z *zone) bool { return z.terminating() > 0 }); z != nil {
+	if z := first(slices.Concat(p.wanted, p.removed), func(z *zone) bool { return z != turn && z.terminating() > 0 }); z != nil {
 		return fmt.Sprintf("%s has %s terminating", z.Desired.Name, prose.Count(z.terminating(), "machine"))
 	}
 	return ""
