@@ -88,13 +88,13 @@ func (v *view) runDeployment(f family) []action {
 			return []action{act}
 		}
 	}
-	return v.deleteAll(kube.Objects(kube.Filter(f.old, v.isEmpty)))
+	return v.deleteAll(kube.Objects(kube.Filter(f.old, func(s *machinev1alpha1.MachineSet) bool { return s.Spec.Replicas == 0 && v.sizeOf(s) == 0 })))
 }
 
-// isEmpty counts the Machines that a set has yet to adopt. MCM waits for the set's status, which follows that.
-func (v *view) isEmpty(set *machinev1alpha1.MachineSet) bool {
-	return set.Spec.Replicas == 0 && len(v.members[set.Name]) == 0 &&
-		!slices.ContainsFunc(v.members[""], func(m *machinev1alpha1.Machine) bool { return adoptable(m, set.Spec.Selector) })
+// sizeOf counts a set's Machines, with those that it has yet to adopt. MCM adopts them
+// before it writes the set's status.
+func (v *view) sizeOf(set *machinev1alpha1.MachineSet) int32 {
+	return int32(len(v.members[set.Name])) + count(v.members[""], func(m *machinev1alpha1.Machine) bool { return adoptable(m, set.Spec.Selector) })
 }
 
 // strategyOf returns the function that finds a deployment's next step.
@@ -209,7 +209,7 @@ func (v *view) roll(f family) action {
 		if set.Status.ObservedGeneration == 0 {
 			counted += set.Status.Replicas
 		} else {
-			counted += max(set.Spec.Replicas, int32(len(v.members[set.Name])))
+			counted += max(set.Spec.Replicas, v.sizeOf(set))
 		}
 	}
 	if grow := min(want-have, want+surge-counted); grow > 0 {

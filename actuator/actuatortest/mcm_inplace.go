@@ -32,8 +32,7 @@ func (v *view) updateInPlace(f family) action {
 			})
 		}
 		// The current set replaces the Machines that an old one has lost.
-		orphans := count(v.members[""], func(m *machinev1alpha1.Machine) bool { return adoptable(m, set.Spec.Selector) })
-		if left := int32(len(v.members[set.Name])) + orphans; left < set.Spec.Replicas {
+		if left := v.sizeOf(set); left < set.Spec.Replicas {
 			return v.resize(f, set, left)
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/gardenlet"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/scenario"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -79,7 +78,7 @@ func (r *rollRun) autoscale() {
 	}
 	bounds := published[r.IntN(len(published))]
 	for _, d := range live {
-		if d.Name == bounds.Name && d.DeletionTimestamp == nil && rollout.HeldBy(d) != rollout.ByRemoval {
+		if d.Name == bounds.Name && !isRemoved(d) {
 			replicas := bounds.Minimum + r.Int32N(bounds.Maximum-bounds.Minimum+1)
 			r.judge.mayReplace = r.judge.mayReplace || replicas < d.Spec.Replicas
 			r.site.Autoscale(d.Name[len("shoot--rolls-"):], replicas)

@@ -24,8 +24,10 @@ type rollJudge struct {
 
 	replicas              map[string]int
 	initial, added, taken int
-	pools, joined         sets.Set[string]
-	lastVMs               int
+	// leftSurge has the surge that each removed deployment was using. It stays until that is drained.
+	leftSurge map[string]int
+	joined    sets.Set[string]
+	lastVMs   int
 }
 
 // pauseWatch has the counts at the beginning of a pause.
@@ -36,7 +38,7 @@ type pauseWatch struct {
 }
 
 func newRollJudge(r *rollRun, staged bool) *rollJudge {
-	j := &rollJudge{run: r, staged: staged, replicas: map[string]int{}, pools: sets.New[string](), joined: sets.New[string]()}
+	j := &rollJudge{run: r, staged: staged, replicas: map[string]int{}, leftSurge: map[string]int{}, joined: sets.New[string]()}
 	j.observe()
 	j.initial, j.added = j.added, 0
 	return j
@@ -46,8 +48,11 @@ func (j *rollJudge) observe() *machines.Objects {
 	live, err := machines.Read(j.run.ctx, j.run.site.Client, j.run.site.Namespace, machines.Tree)
 	require.NoError(j.run.t, err)
 	now := map[string]int{}
+	groups, _ := live.Groups()
 	for _, d := range live.Deployments {
-		j.pools.Insert(rollout.PoolOf(d))
+		if _, known := j.leftSurge[d.Name]; !known && isRemoved(d) {
+			j.leftSurge[d.Name] = min(max(len(groups[d.Name].Machines)-j.replicas[d.Name], 0), j.run.pool().MaxSurge.IntValue())
+		}
 		if d.DeletionTimestamp == nil {
 			now[d.Name] = int(d.Spec.Replicas)
 			j.added += max(now[d.Name]-j.replicas[d.Name], 0)
@@ -61,6 +66,10 @@ func (j *rollJudge) observe() *machines.Objects {
 	return live
 }
 
+func isRemoved(d *machinev1alpha1.MachineDeployment) bool {
+	return d.DeletionTimestamp != nil || rollout.HeldBy(d) == rollout.ByRemoval
+}
+
 func isUpdating(machine *machinev1alpha1.Machine) bool {
 	return machines.InPlaceReason(machine) == machinev1alpha1.SelectedForUpdate
 }
@@ -70,7 +79,8 @@ func (j *rollJudge) watchPause() {
 	j.pause = &pauseWatch{
 		ledger: j.run.shoot.Cloud.Ledger(), added: j.added, taken: j.taken, updating: sets.New(kube.Names(kube.Filter(live.Machines, isUpdating))...),
 	}
-	groups, _ := live.Groups()
+	groups, strays := live.Groups()
+	j.pause.surplus = len(strays)
 	for name, group := range groups {
 		j.pause.surplus += max(len(group.Machines)-j.replicas[name], 0)
 	}
@@ -92,8 +102,11 @@ func (j *rollJudge) check() {
 
 func (j *rollJudge) checkPace(live *machines.Objects) {
 	t, pool := j.run.t, j.run.pool()
-	// A pool that is renamed in the middle of a roll keeps the VMs of its surge for a while.
-	require.LessOrEqual(t, len(j.run.shoot.Cloud.VMs()), j.initial+j.added+len(j.pools)*pool.MaxSurge.IntValue(), "too many VMs")
+	ceiling := j.initial + j.added + pool.MaxSurge.IntValue()
+	for _, surge := range j.leftSurge {
+		ceiling += surge
+	}
+	require.LessOrEqual(t, len(j.run.shoot.Cloud.VMs()), ceiling, "too many VMs")
 	serving := kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool {
 		return m.DeletionTimestamp == nil && j.joined.Has(m.Name) && !isUpdating(m)
 	})
@@ -104,7 +117,7 @@ func (j *rollJudge) checkPace(live *machines.Objects) {
 	draining, deployments := map[string]int{}, kube.ByName(live.Deployments)
 	for _, machine := range live.Machines {
 		d := deployments[machine.Labels[machines.NameLabel]]
-		if d != nil && machine.DeletionTimestamp != nil && (d.DeletionTimestamp != nil || rollout.HeldBy(d) == rollout.ByRemoval) {
+		if d != nil && machine.DeletionTimestamp != nil && isRemoved(d) {
 			draining[rollout.PoolOf(d)]++
 			require.LessOrEqual(t, draining[rollout.PoolOf(d)], max(pool.MaxUnavailable.IntValue(), 1), "too many machines are drained at once")
 		}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -58,37 +57,40 @@ func (g Goal) wantedProgress(decision Decision, written []*machinev1alpha1.Machi
 	if status, err := Ready(written, held, seen); err != nil || status.Pending != "" {
 		return status, err
 	}
-	if names := unadopted(leaving, seen); len(names) > 0 {
-		return wait.For("machine-controller-manager to adopt %s", prose.List(names)), nil
+	if pending := ownerless(leaving, seen); pending != "" {
+		return wait.Status{Pending: pending}, nil
 	}
 	return Replaceable(g.Wanted, leaving, seen), nil
 }
 
-// unadopted names the restored sets and Machines that the deletion of their deployments would leave behind.
-func unadopted(deployments []*machinev1alpha1.MachineDeployment, seen *machines.Objects) (names []string) {
+// ownerless describes the restored sets and Machines that the deletion of their deployments
+// would leave behind. No snapshot has a Machine without its deployment.
+func ownerless(deployments []*machinev1alpha1.MachineDeployment, seen *machines.Objects) string {
 	if len(deployments) == 0 {
-		return nil
+		return ""
 	}
 	groups, _ := seen.Groups()
+	var pending []string
 	for _, d := range deployments {
 		group := groups[d.Name]
 		if group == nil || group.Deployment.DeletionTimestamp != nil {
 			continue
 		}
-		names = append(names, kube.Names(kube.Filter(group.Sets, isOrphan))...)
-		for _, machine := range kube.Filter(group.Machines, isOrphan) {
-			if slices.ContainsFunc(group.Sets, func(set *machinev1alpha1.MachineSet) bool {
-				return set.Spec.Selector != nil && labels.SelectorFromSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(machine.Labels))
-			}) {
-				names = append(names, machine.Name)
-			}
+		unowned := kube.Filter(group.Sets, func(set *machinev1alpha1.MachineSet) bool { return len(set.OwnerReferences) == 0 })
+		members := kube.Filter(group.Machines, func(m *machinev1alpha1.Machine) bool {
+			return len(m.OwnerReferences) == 0 && (m.DeletionTimestamp != nil || slices.ContainsFunc(group.Sets, selects(m)))
+		})
+		if names := slices.Concat(kube.Names(unowned), kube.Names(members)); len(names) > 0 {
+			pending = append(pending, fmt.Sprintf("%s (it is deleted once %s is adopted or drained)", d.Name, prose.List(names)))
 		}
 	}
-	return names
+	return prose.List(pending)
 }
 
-func isOrphan[T metav1.Object](object T) bool {
-	return len(object.GetOwnerReferences()) == 0 && object.GetDeletionTimestamp() == nil
+func selects(machine *machinev1alpha1.Machine) func(*machinev1alpha1.MachineSet) bool {
+	return func(set *machinev1alpha1.MachineSet) bool {
+		return set.Spec.Selector != nil && labels.SelectorFromSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(machine.Labels))
+	}
 }
 
 // heldBy reports whether a roll or a deletion is held back for that reason.

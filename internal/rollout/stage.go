@@ -55,9 +55,13 @@ func first(zones []*zone, matches func(*zone) bool) *zone {
 	return nil
 }
 
-// hasTurn reports whether MCM is already free to roll the zone to its template.
+// hasTurn reports whether MCM is already free to roll the zone, or is in the middle of an earlier roll.
 func (z *zone) hasTurn() bool {
-	return z.Current != nil && HeldBy(z.Current) == "" && RollCause(z.Current.Spec.Template, z.Desired.Spec.Template) == ""
+	if z.Current == nil || HeldBy(z.Current) != "" {
+		return false
+	}
+	current := &zone{&Change{Current: z.Current, Desired: z.Current}, z.Group}
+	return RollCause(z.Current.Spec.Template, z.Desired.Spec.Template) == "" || current.unfinished()
 }
 
 // obstacleTo says why a zone may not roll, or returns "". That stops a bad image at the
