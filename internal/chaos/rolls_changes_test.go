@@ -64,6 +64,7 @@ func (r *rollRun) setPause(paused bool) {
 	r.paused, r.judge.pause = paused, nil
 	r.control(actuator.PauseRollsAnnotation, paused)
 	if paused {
+		r.judge.interrupted = true
 		_ = r.serve(-1) // A wait may fail, after the pause is written.
 		r.settleMCM()
 		r.judge.watchPause()
@@ -142,6 +143,7 @@ func (r *rollRun) hibernateAndWake() {
 // move creates the Worker anew in another seed, as gardenlet does.
 func (r *rollRun) move() {
 	r.note("== move")
+	r.judge.interrupted = true
 	if r.gardenlet {
 		ctx := wait.WithObserver(r.ctx, whileWaiting(func() { r.stepMCM(10) }))
 		require.NoError(r.t, gardenlet.DeleteMCM(ctx, r.site.Client, r.site.Namespace, time.Minute))

@@ -19,6 +19,8 @@ type rollJudge struct {
 	staged bool
 	// mayReplace says that a roll, a scale-down or a hibernation deletes machines too.
 	mayReplace bool
+	// interrupted says that there was a pause or a move. A replacement does not wait for a drain that began before.
+	interrupted bool
 	// pause is nil unless one is applied.
 	pause *pauseWatch
 
@@ -105,6 +107,10 @@ func (j *rollJudge) checkPace(live *machines.Objects) {
 	ceiling := j.initial + j.added + pool.MaxSurge.IntValue()
 	for _, surge := range j.leftSurge {
 		ceiling += surge
+	}
+	if j.interrupted {
+		terminating := kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp != nil })
+		ceiling += min(len(terminating), pool.MaxUnavailable.IntValue())
 	}
 	require.LessOrEqual(t, len(j.run.shoot.Cloud.VMs()), ceiling, "too many VMs")
 	serving := kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool {

@@ -169,7 +169,9 @@ func (r *rollRun) serve(calls int) error {
 		}
 		return do()
 	})
-	a := actuator.New(c, provider.NewFactory(c), actuator.WithTimeout(10*time.Second), actuator.WithRollGuard())
+	// Without a lister, a move gives up a VM that is just being created.
+	list := func(ctx context.Context, _ string) (map[string]string, error) { return r.shoot.Cloud.ListVMs(ctx) }
+	a := actuator.New(c, provider.NewListingFactory(c, list), actuator.WithTimeout(10*time.Second), actuator.WithRollGuard())
 	_, err := controller.NewReconciler(c, provider.Type, a).Reconcile(r.ctx, reconcile.Request{NamespacedName: r.site.Key()})
 	r.note("extension: %v", err)
 	require.NotErrorIs(r.t, err, actuator.ErrUnaskedRoll, "each roll here was asked for")

@@ -77,6 +77,12 @@ func (p *pool) obstacleTo(turn *zone, updated []*zone) string {
 	if turn.hasTurn() {
 		return ""
 	}
+	// After a move, MCM would take the Machines that it has not looked at yet for broken ones, and delete those first.
+	if replicasOf(turn.Sets) >= turn.Desired.Spec.Replicas && slices.ContainsFunc(turn.Machines, func(m *machinev1alpha1.Machine) bool {
+		return m.Spec.ProviderID != "" && m.Status.CurrentStatus.Phase == ""
+	}) {
+		return "machine-controller-manager has not seen all machines of " + turn.Desired.Name
+	}
 	if z := first(updated, func(z *zone) bool { return z.missing() > 0 }); z != nil {
 		return fmt.Sprintf("%s has %s not available%s", z.Desired.Name, prose.Count(z.missing(), "machine"), preservedNote(z.Group, "stops the roll"))
 	}
