@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/workerkit/workerkit/internal/machines"
@@ -44,6 +46,11 @@ func (r *reconciliation) noteSpecChange(ctx context.Context) error {
 	return rollout.MarkChanged(ctx, r.client, r.worker.Namespace)
 }
 
+// applyPause comes before the delegate is called, because a broken provider must not delay it.
+func (r *reconciliation) applyPause(ctx context.Context) error {
+	return rollout.Pause(ctx, r.client, r.goal.Controls, r.confirm)
+}
+
 // guardRolls refuses before any write if nothing else is to be done. Otherwise it keeps the
 // refused deployments as they are, so that they delay no other pool's roll and no scaling.
 func (r *reconciliation) guardRolls(ctx context.Context) error {
@@ -51,19 +58,26 @@ func (r *reconciliation) guardRolls(ctx context.Context) error {
 		return nil
 	}
 	live, err := r.readLive(ctx, machines.Deployments)
-	if err != nil || len(r.goal.Guard(live.Deployments, false)) == 0 {
+	if err != nil || len(r.goal.Guard(live, false)) == 0 {
 		return err
 	}
 	if live, err = r.readLive(ctx, machines.Tree); err != nil {
 		return err
 	}
-	refusals := r.goal.Guard(live.Deployments, false)
+	refusals := r.goal.Guard(live, false)
 	r.refusal = refusals.Err(r.worker)
 	r.goal.Wanted = r.goal.Without(refusals, live.Deployments)
-	if r.goal.MovesMachines(live) {
+	if r.goal.HasWork(live) || r.boundsChange() {
 		return nil
 	}
 	return r.refusal
+}
+
+// boundsChange reports whether the autoscaler has yet to hear of a minimum, a maximum or a priority.
+func (r *reconciliation) boundsChange() bool {
+	return slices.ContainsFunc(published(r.goal.Wanted), func(after extensionsv1alpha1.MachineDeployment) bool {
+		return boundsChange(r.worker.Status.MachineDeployments, after) != ""
+	})
 }
 
 // announceControls says at once what a long wait would delay.

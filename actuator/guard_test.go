@@ -141,3 +141,36 @@ func TestTheGuardHoldsInARestore(t *testing.T) {
 		})
 	}
 }
+
+func TestGoingBackToTheLastReleaseKeepsItsMachines(t *testing.T) {
+	r := earlierRuns["guarded"](t)
+	untouched := r.Untouched()
+	annotate(r, pauseKey, "cpu")
+	useRelease(r, "2").EditPool(func(p *pool) { p.Labels = map[string]string{"team": "shop"} })
+	require.ErrorIs(t, r.Reconcile(), actuator.ErrPaused)
+
+	removeAnnotation(useRelease(r, "1"), pauseKey)
+	require.NoError(t, r.Reconcile())
+	untouched()
+}
+
+func TestARefusalCoversThePoolsEmptyZones(t *testing.T) {
+	r := earlierRuns["guarded"](t, rig.Pool("cpu", 1, 6, "a", "b", "c"))
+	useRelease(r, "1", pools.WithNaming(pools.ZoneName)).Calls()
+	require.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
+	assert.Empty(t, r.Writes())
+
+	useRelease(r, "2").EditPool(func(p *pool) { p.Minimum = 2 })
+	require.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
+	require.Len(t, r.Cloud.VMs(), 2)
+	require.NoError(t, useRelease(r, "1").Reconcile(), "the new machine has the last release's class")
+	assert.Empty(t, r.Cloud.Ledger().Deleted)
+}
+
+func TestARefusalLetsANewMaximumReachTheAutoscaler(t *testing.T) {
+	r := useRelease(earlierRuns["guarded"](t, rig.Pool("cpu", 1, 2, "a")), "2")
+	r.EditPool(func(p *pool) { p.Maximum = 10 })
+	require.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
+	assert.Equal(t, int32(10), r.Worker().Status.MachineDeployments[0].Maximum)
+	assert.Empty(t, r.Cloud.Ledger().Deleted)
+}

@@ -111,7 +111,7 @@ func (o *operation) preview(ctx context.Context) (foreseen bool, err error) {
 
 // markRefused marks the changes that the roll guard would refuse.
 func (r *reconciliation) markRefused(ctx context.Context, changes []Change, live *machines.Objects) error {
-	if len(r.goal.Guard(live.Deployments, false)) == 0 {
+	if len(r.goal.Guard(live, false)) == 0 {
 		return nil
 	}
 	stored, err := workers.Find(ctx, r.client, client.ObjectKeyFromObject(r.worker))
@@ -119,7 +119,7 @@ func (r *reconciliation) markRefused(ctx context.Context, changes []Change, live
 		return err
 	}
 	specChanged := stored != nil && (rollout.SpecChanged(stored) || !equality.Semantic.DeepEqual(stored.Spec, r.goal.Worker.Spec))
-	for _, unasked := range r.goal.Guard(live.Deployments, specChanged) {
+	for _, unasked := range r.goal.Guard(live, specChanged) {
 		pool := rollout.PoolOf(unasked.Deployment)
 		for i, c := range changes {
 			if c.Deployment == unasked.Deployment.Name || unasked.Renamed && c.Pool == pool && c.Action == ActionCreate {

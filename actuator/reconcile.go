@@ -71,6 +71,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 	r := o.newReconciliation()
 	return steps.Run(ctx,
 		r.noteSpecChange,
+		r.applyPause,
 		r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook)),
 		r.guardRolls,
 		r.markRunning,

@@ -115,3 +115,34 @@ func TestAStagedPoolThatIsRemovedDrainsWithinItsUnavailability(t *testing.T) {
 		assert.Equal(t, []int32{1, 0}, r.Replicas())
 	})
 }
+
+func TestAZoneGivesUpItsShareInStepsOnceTheNewZoneServes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := stage(rig.Running(t, pacedPool(6, "1", "0", "a")))
+		before, boot := r.Cloud.Ledger(), r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+		drain := r.Cloud.Inject(actuatortest.Fault{StallDrain: true})
+		r.EditPool(func(p *pool) { p.Zones = []string{"a", "b"} })
+		assert.Equal(t, []string{"staged: it has 3 machines to give up to other zones", ""}, heldBack(r))
+		for range 2 {
+			require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
+			require.Empty(t, draining(r))
+		}
+		boot()
+		require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
+		require.Len(t, draining(r), 1)
+
+		drain()
+		require.NoError(t, r.Reconcile())
+		assert.Equal(t, []int32{3, 3}, r.Replicas())
+		_, trough := r.Cloud.Extremes(before)
+		assert.Equal(t, 6, trough)
+	})
+}
+
+func TestAStagedPoolIsScaledDownAtOnce(t *testing.T) {
+	r := stage(rig.Running(t, pacedPool(6, "1", "0", "a", "b")))
+	r.Cloud.Inject(actuatortest.Fault{StallDrain: true})
+	r.EditPool(func(p *pool) { p.Minimum, p.Maximum = 2, 2 })
+	require.NoError(t, r.Reconcile())
+	assert.Len(t, draining(r), 4)
+}

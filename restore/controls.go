@@ -53,8 +53,12 @@ func (r *replay) guardRolls(context.Context) error {
 		return nil
 	}
 	goal, saved := r.goal(), savedDeployments(r.snapshot)
+	earlier := &machines.Objects{Deployments: saved}
+	for _, d := range r.snapshot.MachineDeployments {
+		earlier.Sets = append(earlier.Sets, kube.Pointers(d.MachineSets)...)
+	}
 	// A renamed deployment is refused by the plan.
-	refusals := kube.Filter(goal.Guard(saved, rollout.SpecChanged(r.worker)), func(u rollout.Unasked) bool { return !u.Renamed })
+	refusals := kube.Filter(goal.Guard(earlier, rollout.SpecChanged(r.worker)), func(u rollout.Unasked) bool { return !u.Renamed })
 	r.wanted = goal.Without(refusals, saved)
 	return nil
 }

@@ -40,7 +40,7 @@ const maxInFlight = 1000
 // codes, and the call is repeated with back-off or after [delegate.RetryDelay].
 // Only actuator.ErrPaused is not retried. A newer request, or a change of an
 // annotation that controls rolls, cancels the context, and then no error is recorded.
-// While the Shoot has failed, none of the five is called. The Cluster is nil if there
+// While the Shoot has failed, none of the five is called, and only a pause is applied. The Cluster is nil if there
 // is none.
 type Actuator interface {
 	// Reconcile is called for a new Worker and for a reconcile request. It may

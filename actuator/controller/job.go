@@ -150,3 +150,11 @@ func (j *job) tidyMigrated(ctx context.Context) error {
 		return j.acknowledge(live)
 	}))
 }
+
+// applyPause is all that is done for a Shoot that has failed. MCM goes on with its roll otherwise.
+func (j *job) applyPause(ctx context.Context) error {
+	if j.operation != opCreate && j.operation != opReconcile && !lifecycle.Glance(j.worker).Marker {
+		return nil
+	}
+	return rollout.Pause(ctx, j.client, rollout.ControlsOf(j.worker, j.cluster, rollout.Options{}), func(context.Context) error { return nil })
+}

@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,4 +41,33 @@ func TestAPauseNeedsNoRequestAndCostsNoPolling(t *testing.T) {
 		requireLast(r, "Reconcile/Succeeded")
 		assert.Len(t, r.Cloud.Ledger().Deleted, 6)
 	})
+}
+
+func TestAPauseIsAppliedWhenNothingElseCanBe(t *testing.T) {
+	for name, spoil := range map[string]func(*rig.Rig){
+		"the Shoot has failed": func(r *rig.Rig) {
+			r.Cluster.Shoot.Status.LastOperation = &gardencorev1beta1.LastOperation{State: gardencorev1beta1.LastOperationStateFailed}
+			r.StoreCluster()
+		},
+		"the delegate fails": func(r *rig.Rig) {
+			r.EditPool(func(p *extensionsv1alpha1.WorkerPool) { p.MachineImage.Version = "unknown" })
+		},
+	} {
+		rig.Test(t, name, func(t *testing.T) {
+			r := rig.New(t)
+			start(r, nil)
+			heal := r.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+			r.NewImage()
+			r.Request("reconcile")
+			pass(time.Second)
+			spoil(r)
+			r.EditWorker(func(w *extensionsv1alpha1.Worker) {
+				metav1.SetMetaDataAnnotation(&w.ObjectMeta, actuator.PauseRollsAnnotation, "cpu")
+			})
+			pass(time.Second)
+			heal()
+			pass(time.Hour)
+			assert.Empty(t, r.Cloud.Ledger().Deleted)
+		})
+	}
 }

@@ -73,7 +73,7 @@ func (r *reconciler) serve(ctx context.Context, key client.ObjectKey, t *turn) e
 	var clusterErr error
 	if job.cluster, clusterErr = helper.ReadCluster(ctx, r.client, key.Namespace); shoot.Failed(job.cluster) {
 		logr.FromContextOrDiscard(ctx).Info("Skipping the Worker, because its Shoot has failed")
-		return nil
+		return job.applyPause(ctx)
 	}
 	if err := job.begin(ctx); err != nil {
 		return err

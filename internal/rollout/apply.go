@@ -10,11 +10,13 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/shoot"
 )
 
 // Applied is the outcome of [Apply].
@@ -85,7 +87,7 @@ func (a *Applied) note(decision Decision) {
 	a.Decision, a.Stepped = decision, a.Stepped || decision.Due()
 	for _, change := range decision.Wanted {
 		name := change.Desired.Name
-		if change.Held != "" || slices.Contains(a.Rolled, name) || !change.Rolls() && !change.Resumes {
+		if HeldBy(change.Desired) != "" || slices.Contains(a.Rolled, name) || !change.Rolls() && !change.Resumes {
 			continue
 		}
 		a.Rolled = append(a.Rolled, name)
@@ -119,6 +121,36 @@ func writeSet(ctx context.Context, c client.Writer, change SetChange) error {
 		return fmt.Errorf("fitting %s to its deployment's replicas: %w", kube.Describe(change.Desired), err)
 	}
 	return nil
+}
+
+// Pause holds back the live deployments of the paused pools. It needs no delegate, so a
+// pause takes effect even if nothing can be generated.
+func Pause(ctx context.Context, c client.Client, controls Controls, guard func(context.Context) error) error {
+	if len(controls.Paused) == 0 || shoot.WantsHibernation(controls.cluster) {
+		return nil
+	}
+	free := func(d *machinev1alpha1.MachineDeployment) bool {
+		return controls.Paused.Has(PoolOf(d)) && HeldBy(d) == "" && d.DeletionTimestamp == nil
+	}
+	return kube.OnConflict(func() error {
+		live, err := machines.Read(ctx, c, controls.worker.Namespace, machines.Tree)
+		if err != nil {
+			return err
+		}
+		groups, _ := live.Groups()
+		return parallel.Each(ctx, kube.Filter(live.Deployments, free), func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
+			change := Change{Current: d, Desired: d.DeepCopy()}
+			(&pool{name: PoolOf(d), wanted: []*zone{{&change, groups[d.Name]}}}).pause()
+			if HeldBy(change.Desired) == "" {
+				return nil
+			}
+			change.Desired.Annotations = labels.Merge(d.Annotations, change.Desired.Annotations) // Only the delegate's output tells whether it still shrinks.
+			if err := guard(ctx); err != nil {
+				return err
+			}
+			return write(ctx, c, change)
+		})
+	})
 }
 
 // RecordControls gives each deployment the copies of the Worker's control annotations.

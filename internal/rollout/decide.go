@@ -32,7 +32,7 @@ func (d Decision) Due() bool {
 		}
 		from, to := c.Current, c.Desired
 		return from.Spec.Paused != to.Spec.Paused || HeldBy(from) != HeldBy(to) || !equality.Semantic.DeepEqual(from.Spec.Strategy, to.Spec.Strategy) ||
-			HeldBy(to) == ByRemoval && to.Spec.Replicas < from.Spec.Replicas
+			(HeldBy(to) == ByRemoval || c.Surplus > 0) && to.Spec.Replicas < from.Spec.Replicas
 	})
 }
 
@@ -65,7 +65,9 @@ func (g Goal) Decide(live *machines.Objects) Decision {
 		case g.Controls.Paused.Has(p.name):
 			p.pause()
 		case g.stages(p):
+			shrinking := p.keepShares()
 			p.takeTurns()
+			p.shrink(shrinking, g.MayDrain)
 			p.drain(g.MayDrain && g.replacementsServe(decision, live))
 		default:
 			p.release()

@@ -24,7 +24,8 @@ type Unasked struct {
 	Deployment *machinev1alpha1.MachineDeployment
 	// Renamed says that it is no longer generated.
 	Renamed bool
-	Cause   string
+	// Cause is "" for a deployment without machines, which is kept with the others of its pool.
+	Cause string
 }
 
 // Refusals are the roll guard's findings.
@@ -32,7 +33,7 @@ type Refusals []Unasked
 
 // Guard returns the rolls that nobody has asked for. specChanged says that the
 // Worker's spec is not the one that was last applied.
-func (g Goal) Guard(existing []*machinev1alpha1.MachineDeployment, specChanged bool) (refusals Refusals) {
+func (g Goal) Guard(live *machines.Objects, specChanged bool) (refusals Refusals) {
 	if !g.Controls.Guard || g.Hibernating {
 		return nil
 	}
@@ -40,18 +41,39 @@ func (g Goal) Guard(existing []*machinev1alpha1.MachineDeployment, specChanged b
 		spec := g.Controls.pool(pool)
 		return spec != nil && d.DeletionTimestamp == nil && !g.Controls.Allowed.Has(pool) && !g.Controls.changedSince(*spec, d, specChanged)
 	}
-	changes := g.Plan(existing)
+	var empty Refusals
+	changes := g.Plan(live.Deployments)
 	for i, change := range changes {
-		if change.Rolls() && unasked(change.Current, g.Wanted[i].PoolName) {
-			refusals = append(refusals, Unasked{Deployment: change.Current, Cause: RollCause(change.Current.Spec.Template, change.Desired.Spec.Template)})
+		if change.Current == nil || !unasked(change.Current, g.Wanted[i].PoolName) {
+			continue
+		}
+		switch cause := RollCause(change.Current.Spec.Template, change.Desired.Spec.Template); {
+		case cause == "", goesBack(change.Desired, live.Sets):
+		case change.Rolls():
+			refusals = append(refusals, Unasked{Deployment: change.Current, Cause: cause})
+		default:
+			empty = append(empty, Unasked{Deployment: change.Current})
 		}
 	}
-	for _, d := range g.Unwanted(existing) {
-		if d.Spec.Replicas > 0 && HeldBy(d) != ByRemoval && unasked(d, PoolOf(d)) {
+	for _, d := range g.Unwanted(live.Deployments) {
+		switch {
+		case HeldBy(d) == ByRemoval, !unasked(d, PoolOf(d)):
+		case d.Spec.Replicas > 0:
 			refusals = append(refusals, Unasked{Deployment: d, Renamed: true, Cause: renameCause(d, changes)})
+		default:
+			empty = append(empty, Unasked{Deployment: d, Renamed: true})
 		}
 	}
-	return refusals
+	refused := refusals.Pools()
+	return append(refusals, kube.Filter(empty, func(u Unasked) bool { return slices.Contains(refused, PoolOf(u.Deployment)) })...)
+}
+
+// goesBack reports whether some machines have the wanted template already, as when a
+// faulty release is taken back before its roll has ended.
+func goesBack(wanted *machinev1alpha1.MachineDeployment, all []*machinev1alpha1.MachineSet) bool {
+	return slices.ContainsFunc(all, func(set *machinev1alpha1.MachineSet) bool {
+		return set.Spec.Replicas > 0 && RollCause(set.Spec.Template, wanted.Spec.Template) == ""
+	})
 }
 
 func renameCause(old *machinev1alpha1.MachineDeployment, changes []Change) string {
@@ -82,12 +104,12 @@ func (r Refusals) Err(worker *extensionsv1alpha1.Worker) error {
 	if len(r) == 0 {
 		return nil
 	}
-	causes := make([]string, len(r))
-	for i, unasked := range r {
-		causes[i] = unasked.Cause
+	var causes []string
+	for _, unasked := range kube.Filter(r, func(u Unasked) bool { return u.Cause != "" }) {
+		causes = append(causes, unasked.Cause)
 	}
 	return fmt.Errorf("%w: the provider would replace the nodes of pool %s of %s, although neither the Shoot's owner nor gardenlet has changed it (%s); "+
-		"go back to the provider's last release, or let the nodes roll by annotating the Worker or the Shoot with %s=%s",
+		"go back to the provider's release that created them, or let them roll by annotating the Worker or the Shoot with %s=%s",
 		ErrUnaskedRoll, strings.Join(r.Pools(), ", "), kube.Describe(worker), strings.Join(causes, "; "), AllowAnnotation, strings.Join(r.Pools(), ","))
 }
 
@@ -129,11 +151,11 @@ func (g Goal) asItIs(d *machinev1alpha1.MachineDeployment) delegate.MachineDeplo
 	return kept
 }
 
-// MovesMachines reports whether a machine is to be created, replaced or deleted, or a pause to be set or lifted.
-func (g Goal) MovesMachines(live *machines.Objects) bool {
+// HasWork reports whether a deployment is to change, or has a roll to finish.
+func (g Goal) HasWork(live *machines.Objects) bool {
 	decision := g.Decide(live)
 	groups, _ := live.Groups()
 	return len(decision.Removed) > 0 || decision.Due() || slices.ContainsFunc(kube.Pointers(decision.Wanted), func(c *Change) bool {
-		return c.Current == nil || c.Current.Spec.Replicas != c.Desired.Spec.Replicas || (&zone{c, groups[c.Desired.Name]}).unfinished()
+		return c.Matters() || (&zone{c, groups[c.Desired.Name]}).unfinished()
 	})
 }

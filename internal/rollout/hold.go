@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -66,17 +67,21 @@ func (p *pool) release() {
 	for _, z := range p.wanted {
 		z.release()
 		delete(z.Desired.Annotations, unavailableAnnotation)
+		delete(z.Desired.Annotations, shrinksAnnotation)
 	}
 }
 
 // pause holds a pool's rolls, and its removed deployments.
 func (p *pool) pause() {
 	why := fmt.Sprintf("pool %s is paused by %s", p.name, PauseAnnotation)
+	if !slices.ContainsFunc(p.wanted, func(z *zone) bool { return machines.Manual(z.Desired.Spec.Strategy) }) {
+		p.keepShares()
+	}
 	for _, z := range p.wanted {
 		switch {
 		case machines.Manual(z.Desired.Spec.Strategy):
 			z.release()
-		case z.unfinished():
+		case z.unfinished(), z.Surplus > 0:
 			z.hold(ByPause, why)
 		case z.hasCurrentSet():
 			// For rollout-workers, gardenlet changes the template itself.

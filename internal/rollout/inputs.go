@@ -36,15 +36,18 @@ const inputsAnnotation = prefix + "inputs"
 // inputs is what the Shoot's owner or gardenlet controls, and a provider may hash. A
 // change to this type lets every roll pass once, so it is a change of the stored format.
 type inputs struct {
-	Pool           extensionsv1alpha1.WorkerPool `json:"pool"`
-	Region         string                        `json:"region"`
-	SSHPublicKey   []byte                        `json:"sshPublicKey"`
-	ProviderConfig *runtime.RawExtension         `json:"providerConfig"`
-	Infrastructure *runtime.RawExtension         `json:"infrastructure"`
-	Provider       gardencorev1beta1.Provider    `json:"provider"`
-	Networking     *gardencorev1beta1.Networking `json:"networking"`
-	Annotations    map[string]string             `json:"annotations"`
-	Rotations      []string                      `json:"rotations"`
+	Pool           extensionsv1alpha1.WorkerPool              `json:"pool"`
+	Region         string                                     `json:"region"`
+	SSHPublicKey   []byte                                     `json:"sshPublicKey"`
+	ProviderConfig *runtime.RawExtension                      `json:"providerConfig"`
+	Infrastructure *runtime.RawExtension                      `json:"infrastructure"`
+	Provider       gardencorev1beta1.Provider                 `json:"provider"`
+	Networking     *gardencorev1beta1.Networking              `json:"networking"`
+	Kubernetes     gardencorev1beta1.Kubernetes               `json:"kubernetes"`
+	Components     *gardencorev1beta1.SystemComponents        `json:"components"`
+	Resources      []gardencorev1beta1.NamedResourceReference `json:"resources"`
+	Annotations    map[string]string                          `json:"annotations"`
+	Rotations      []string                                   `json:"rotations"`
 	// Rollout is what gardenlet writes into the template for rollout-workers.
 	Rollout string `json:"rollout"`
 }
@@ -65,9 +68,10 @@ func (c Controls) digest(pool extensionsv1alpha1.WorkerPool, d *machinev1alpha1.
 	in := inputs{
 		Pool: pool, Region: spec.Region, SSHPublicKey: spec.SSHPublicKey, ProviderConfig: spec.ProviderConfig, Infrastructure: spec.InfrastructureProviderStatus,
 		Provider: s.Spec.Provider, Networking: s.Spec.Networking, Annotations: maps.Clone(s.Annotations),
+		Kubernetes: s.Spec.Kubernetes, Components: s.Spec.SystemComponents, Resources: s.Spec.Resources,
 		Rotations: poolhash.Rotations(pool.Name, c.cluster), Rollout: d.Spec.Template.Annotations[v1beta1constants.OperationRolloutWorkers],
 	}
-	in.Provider.Workers = nil
+	in.Provider.Workers, in.Kubernetes.Version = nil, ""
 	maps.DeleteFunc(in.Annotations, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
 		return slices.Contains(routineDomains, domain)

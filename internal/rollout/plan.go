@@ -1,6 +1,6 @@
 // Package rollout brings MachineDeployments to what a delegate wants, and says when
 // MCM has followed. [Goal.Decide] is the planner. Only [Generate], [Apply],
-// [EmptyInPlaceSets], [MarkChanged] and [RecordControls] do I/O.
+// [Pause], [EmptyInPlaceSets], [MarkChanged] and [RecordControls] do I/O.
 package rollout
 
 import (
@@ -56,6 +56,8 @@ type Change struct {
 	Held string
 	// Controlled says that a pause or a staged roll decides on the deployment, or has until now.
 	Controlled bool
+	// Surplus counts the replicas that it keeps until other zones have taken over their share.
+	Surplus int32
 	// Resumes says that a roll goes on that was held back.
 	Resumes bool
 }

@@ -57,6 +57,11 @@ func (g Goal) wantedProgress(decision Decision, written []*machinev1alpha1.Machi
 	if status, err := Ready(written, held, seen); err != nil || status.Pending != "" {
 		return status, err
 	}
+	for _, change := range decision.Wanted {
+		if change.Surplus > 0 && !change.heldBy(ByPause) {
+			return wait.For("%s (%s)", change.Desired.Name, change.Held), nil
+		}
+	}
 	if pending := ownerless(leaving, seen); pending != "" {
 		return wait.Status{Pending: pending}, nil
 	}
