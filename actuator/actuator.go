@@ -7,6 +7,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -63,6 +64,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	return errors.Join(
 		corev1.AddToScheme(scheme),
 		appsv1.AddToScheme(scheme),
+		coordinationv1.AddToScheme(scheme),
 		extensionsv1alpha1.AddToScheme(scheme),
 		gardencorev1beta1.AddToScheme(scheme),
 		machinev1alpha1.AddToScheme(scheme),

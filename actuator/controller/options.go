@@ -2,11 +2,11 @@ package controller
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	"k8s.io/utils/ptr"
+
+	"github.com/workerkit/workerkit/internal/workers"
 )
 
 // Option configures the controllers.
@@ -60,7 +60,5 @@ func WithStateInterval(interval time.Duration) Option {
 
 // serves reports whether a Worker is this extension's.
 func (s settings) serves(worker *extensionsv1alpha1.Worker) bool {
-	class := cmp.Or(ptr.Deref(worker.Spec.Class, ""), extensionsv1alpha1.ExtensionClassShoot)
-	return worker.Spec.Type == s.workerType &&
-		(slices.Contains(s.classes, class) || len(s.classes) == 0 && class == extensionsv1alpha1.ExtensionClassShoot)
+	return workers.Selected(worker, s.workerType, s.classes)
 }

@@ -57,7 +57,7 @@ func Fence(ctx context.Context, c client.Client, namespace, value string, timeou
 
 // FencedBy returns the value of the fence behind which MCM is stopped, or "" if it is not.
 func FencedBy(ctx context.Context, r client.Reader, namespace string) (string, error) {
-	deployment, err := read(ctx, r, namespace)
+	deployment, err := Read(ctx, r, namespace)
 	if stateOf(deployment) != Stopped {
 		return "", err
 	}
@@ -103,7 +103,7 @@ func Resume(ctx context.Context, c client.Client, namespace string, purpose Purp
 // update writes what change does to MCM's Deployment, and returns that, or nil.
 func update(ctx context.Context, c client.Client, namespace string, guard Guard, change func(*appsv1.Deployment)) (deployment *appsv1.Deployment, err error) {
 	err = kube.OnConflict(func() error {
-		if deployment, err = read(ctx, c, namespace); deployment == nil {
+		if deployment, err = Read(ctx, c, namespace); deployment == nil {
 			return err
 		}
 		before := deployment.DeepCopy()

@@ -38,7 +38,7 @@ const (
 
 // StateOf reads MCM's Deployment.
 func StateOf(ctx context.Context, r client.Reader, namespace string) (State, error) {
-	deployment, err := read(ctx, r, namespace)
+	deployment, err := Read(ctx, r, namespace)
 	return stateOf(deployment), err
 }
 
@@ -63,7 +63,7 @@ var ErrProtected = errors.New("dependency-watchdog has stopped machine-controlle
 // Start scales a stopped MCM to 1 as gardenlet or an operator does, whatever its
 // annotations say. The SDK's operations use [Resume].
 func Start(ctx context.Context, c client.Client, namespace string) error {
-	deployment, err := read(ctx, c, namespace)
+	deployment, err := Read(ctx, c, namespace)
 	if stateOf(deployment) != Stopped {
 		return err
 	}
@@ -80,7 +80,7 @@ func protected(deployment *appsv1.Deployment) error {
 
 // RequireUnprotected returns [ErrProtected] if dependency-watchdog has stopped MCM.
 func RequireUnprotected(ctx context.Context, r client.Reader, namespace string) error {
-	deployment, err := read(ctx, r, namespace)
+	deployment, err := Read(ctx, r, namespace)
 	if stateOf(deployment) != Stopped {
 		return err
 	}
@@ -89,7 +89,7 @@ func RequireUnprotected(ctx context.Context, r client.Reader, namespace string) 
 
 // RequireRunning returns an error that says why, if MCM is stopped.
 func RequireRunning(ctx context.Context, r client.Reader, namespace string) error {
-	deployment, err := read(ctx, r, namespace)
+	deployment, err := Read(ctx, r, namespace)
 	if stateOf(deployment) != Stopped {
 		return err
 	}
@@ -99,7 +99,7 @@ func RequireRunning(ctx context.Context, r client.Reader, namespace string) erro
 // Hibernate scales MCM to 0 when no machine is left. dependency-watchdog does not
 // watch a hibernated Shoot, so it would never remove its annotation.
 func Hibernate(ctx context.Context, c client.Client, namespace string) error {
-	deployment, err := read(ctx, c, namespace)
+	deployment, err := Read(ctx, c, namespace)
 	if deployment == nil || stateOf(deployment) == Stopped && protected(deployment) == nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func Hibernate(ctx context.Context, c client.Client, namespace string) error {
 func Stop(ctx context.Context, c client.Client, namespace string, timeout time.Duration) error {
 	return wait.Until(ctx, timeout, nil, func(ctx context.Context) (wait.Status, error) {
 		// Scaled on every round, in case somebody starts it again meanwhile.
-		deployment, err := read(ctx, c, namespace)
+		deployment, err := Read(ctx, c, namespace)
 		if stateOf(deployment) == Running {
 			err = scaleDown(ctx, c, deployment)
 		}
@@ -152,7 +152,8 @@ func Restart(ctx context.Context, c client.Client, namespace string, before time
 	return len(old) > 0, kube.Delete(ctx, c, old)
 }
 
-func read(ctx context.Context, r client.Reader, namespace string) (*appsv1.Deployment, error) {
+// Read returns MCM's Deployment, or nil.
+func Read(ctx context.Context, r client.Reader, namespace string) (*appsv1.Deployment, error) {
 	deployment := &appsv1.Deployment{}
 	if err := r.Get(ctx, client.ObjectKey{Namespace: namespace, Name: Name}, deployment); apierrors.IsNotFound(err) {
 		return nil, nil
@@ -184,4 +185,19 @@ func pods(ctx context.Context, r client.Reader, namespace string) ([]*corev1.Pod
 	return kube.Filter(kube.Pointers(list.Items), func(pod *corev1.Pod) bool {
 		return pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded
 	}), nil
+}
+
+// WhyStopped describes a Deployment with 0 replicas, and returns "" for any other, or for nil.
+func WhyStopped(deployment *appsv1.Deployment) string {
+	const stopped = "machine-controller-manager is stopped, so no machine is created or replaced"
+	switch {
+	case stateOf(deployment) != Stopped:
+		return ""
+	case protected(deployment) != nil:
+		return stopped + ": dependency-watchdog starts it again when the nodes can reach their API server"
+	case deployment.Annotations[FenceAnnotation] != "":
+		return stopped + ": finish the Worker's move to another seed"
+	default:
+		return stopped + ": have the Shoot reconciled, or scale Deployment " + Name + " to 1"
+	}
 }
