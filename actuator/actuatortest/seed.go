@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -53,6 +54,7 @@ func NewSeed(addToScheme ...func(*runtime.Scheme) error) *Seed {
 	}
 	s.store = newStore(s.scheme, s.changed)
 	s.direct = fake.NewClientBuilder().WithScheme(s.scheme).WithObjectTracker(s.store).
+		WithIndex(&appsv1.Deployment{}, "metadata.name", func(o client.Object) []string { return []string{o.GetName()} }).
 		WithStatusSubresource(withStatus(s.scheme)...).WithInterceptorFuncs(s.store.interceptors()).Build()
 	s.client = seedClient{seed: s, Client: intercept.Client(s.direct, func(ctx context.Context, _ intercept.Call, do func() error) error {
 		return s.serve(ctx, do)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/examples/internal/manifest"
+	"github.com/workerkit/workerkit/internal/manifest"
 )
 
 // clusterObject is a Cluster with its embedded objects decoded.

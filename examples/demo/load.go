@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/examples/internal/manifest"
 	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/manifest"
 )
 
 //go:embed worker.yaml

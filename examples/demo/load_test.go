@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/workerkit/workerkit/examples/internal/manifest"
+	"github.com/workerkit/workerkit/internal/manifest"
 )
 
 // bareWorker has only what no landscape can supply. Tests append to its pool.
@@ -103,7 +103,7 @@ func TestLoadRefuses(t *testing.T) {
 		"same pool twice":    {bareWorker + pool, `spec.pools[1].name: Duplicate value: "main"`},
 		"pool name":          {edited("name: main", "name: Main_Pool"), "spec.pools[0].name: Invalid"},
 		"no image":           {edited("name: lab-os, ", ""), "machineImage.name: Required"},
-		"unquoted version":   {edited(`"7.1"`, "7.10"), "machineImage.version: unexpected number; write it as a string"},
+		"unquoted version":   {edited(`"7.1"`, "7.10"), "machineImage.version of type string"},
 		"misspelt minimum":   {edited("minimum", "min"), "minimum: Required"},
 		"negative minimum":   {edited("minimum: 2", "minimum: -2"), "must not be negative"},
 		"maximum too low":    {edited("maximum: 4", "maximum: 1"), "at least the minimum, 2"},

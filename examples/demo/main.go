@@ -27,7 +27,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/workerkit/workerkit/examples/internal/manifest"
+	"github.com/workerkit/workerkit/internal/manifest"
 )
 
 // console is the process's standard streams.

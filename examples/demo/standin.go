@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/workerkit/workerkit/examples/internal/manifest"
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/manifest"
 )
 
 const (

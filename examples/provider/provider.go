@@ -69,7 +69,7 @@ type Actuator struct {
 
 // New returns the provider's actuator for a manager.
 func New(mgr manager.Manager, opts ...actuator.Option) *Actuator {
-	opts = append([]actuator.Option{actuator.WithErrorClassifier(classify), actuator.WithRollGuard()}, opts...)
+	opts = append([]actuator.Option{actuator.WithErrorClassifier(ClassifyError), actuator.WithRollGuard()}, opts...)
 	return &Actuator{actuator.NewForManager(mgr, NewFactory(mgr.GetClient()), opts...)}
 }
 
@@ -167,7 +167,8 @@ func offeredImages(cluster *delegate.Cluster) []helper.Image[imageRef] {
 	return images
 }
 
-var classify = helper.ClassifyByMessage(map[gardencorev1beta1.ErrorCode]*regexp.Regexp{
+// ClassifyError finds Gardener's error codes in the text of an error of the cloud.
+var ClassifyError = helper.ClassifyByMessage(map[gardencorev1beta1.ErrorCode]*regexp.Regexp{
 	gardencorev1beta1.ErrorInfraQuotaExceeded:     regexp.MustCompile(`(?i)quota`),
 	gardencorev1beta1.ErrorInfraResourcesDepleted: regexp.MustCompile(`(?i)no capacity`),
 	gardencorev1beta1.ErrorInfraUnauthenticated:   regexp.MustCompile(`(?i)invalid credentials`),

@@ -45,7 +45,8 @@ type Options struct {
 // Pools is the value of a control annotation.
 type Pools []string
 
-func parsePools(value string) Pools {
+// ParsePools allows spaces.
+func ParsePools(value string) Pools {
 	return strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
 }
 
@@ -81,7 +82,7 @@ func (c Controls) read(key string) (_ Pools, annotated bool) {
 	if !annotated {
 		value, annotated = shoot.Of(c.cluster).Annotations[key]
 	}
-	return parsePools(value), annotated
+	return ParsePools(value), annotated
 }
 
 // Source says where an annotation is read from.

@@ -180,3 +180,8 @@ func replicasOf(sets []*machinev1alpha1.MachineSet) (sum int32) {
 	}
 	return sum
 }
+
+// Unfinished reports whether a live deployment has a machine, or replicas, of an earlier template.
+func Unfinished(group *machines.Group) bool {
+	return (&zone{&Change{Current: group.Deployment, Desired: group.Deployment}, group}).unfinished()
+}

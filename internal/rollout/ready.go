@@ -54,6 +54,27 @@ func Ready(written []*machinev1alpha1.MachineDeployment, held map[string]string,
 	return status, report(failed)
 }
 
+// Pending is [Ready] for a reader that has no delegate: it takes the live deployments as the wanted ones.
+func Pending(live *machines.Objects) (string, error) {
+	groups, _ := live.Groups()
+	held := map[string]string{}
+	for _, d := range live.Deployments {
+		old := len(groups[d.Name].Outdated(d.Spec.Template.Spec.Class.Name))
+		switch holder := HeldBy(d); {
+		case d.DeletionTimestamp != nil, holder == ByRemoval:
+			held[d.Name] = "removed, with " + prose.Count(len(groups[d.Name].Machines), "machine") + " left"
+		case holder == ByTurn:
+			held[d.Name] = "staged: it waits for its turn"
+		case holder == ByPause && old > 0:
+			held[d.Name] = "paused, with " + prose.Count(old, "old machine")
+		case holder == ByPause:
+			held[d.Name] = ""
+		}
+	}
+	status, err := Ready(live.Deployments, held, live)
+	return status.Pending, err
+}
+
 // unobserved says why the group's status does not speak of what was written.
 func unobserved(want *machinev1alpha1.MachineDeployment, group *machines.Group) string {
 	if group == nil || group.Deployment.UID != want.UID || group.Deployment.Generation < want.Generation {

@@ -60,8 +60,7 @@ func (z *zone) hasTurn() bool {
 	if z.Current == nil || HeldBy(z.Current) != "" {
 		return false
 	}
-	current := &zone{&Change{Current: z.Current, Desired: z.Current}, z.Group}
-	return RollCause(z.Current.Spec.Template, z.Desired.Spec.Template) == "" || current.unfinished()
+	return RollCause(z.Current.Spec.Template, z.Desired.Spec.Template) == "" || Unfinished(&machines.Group{Deployment: z.Current, Sets: z.Sets, Machines: z.Machines})
 }
 
 // obstacleTo says why a zone may not roll, or returns "". That stops a bad image at the

@@ -1,14 +1,14 @@
-# What the extension may do in a seed. Create the namespace provider-sim first.
+# What the extension may do in a seed.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: provider-sim
-  namespace: provider-sim
+  name: {{ include "name" . }}
+  namespace: {{ .Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: provider-sim
+  name: {{ include "name" . }}
 rules:
   - apiGroups: [extensions.gardener.cloud]
     resources: [workers]
@@ -16,7 +16,7 @@ rules:
   - apiGroups: [extensions.gardener.cloud]
     resources: [workers/status]
     verbs: [patch]
-  # --ignore-operation-annotation needs list and watch.
+  # plan -A needs list, and --ignore-operation-annotation watch too.
   - apiGroups: [extensions.gardener.cloud]
     resources: [clusters]
     verbs: [get, list, watch]
@@ -35,11 +35,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, create, patch, delete]
-  # MCM is stopped for hibernation and for a move.
+  # MCM is stopped for hibernation and for a move. The health check watches it.
   - apiGroups: [apps]
     resources: [deployments]
     resourceNames: [machine-controller-manager]
-    verbs: [get, patch]
+    verbs: [get, list, watch, patch]
   # A move waits for MCM's pods to end, and a stuck MCM is restarted.
   - apiGroups: [""]
     resources: [pods]
@@ -47,25 +47,40 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- if .Values.webhook.enabled }}
+  # The webhook registers itself, with the extension's namespace as the owner.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ include "name" . }}-sidecar]
+    verbs: [create, patch, update]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ .Release.Namespace }}]
+    verbs: [get]
+  # cert-controller puts its CA into the registration.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: provider-sim
+  name: {{ include "name" . }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: provider-sim
+  name: {{ include "name" . }}
 subjects:
   - kind: ServiceAccount
-    name: provider-sim
-    namespace: provider-sim
+    name: {{ include "name" . }}
+    namespace: {{ .Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: provider-sim-leader-election
-  namespace: provider-sim
+  name: {{ include "name" . }}
+  namespace: {{ .Release.Namespace }}
 rules:
   # RBAC cannot limit a create to a name.
   - apiGroups: [coordination.k8s.io]
@@ -73,23 +88,33 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [provider-sim-leader-election]
+    resourceNames: [provider-{{ .Values.type }}-leader-election, gardener-extension-heartbeat]
     verbs: [get, update]
   # The election reports through the older events API.
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- if .Values.webhook.enabled }}
+  # cert-controller keeps the webhook's certificates in a Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "name" . }}-sidecar]
+    verbs: [update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: provider-sim-leader-election
-  namespace: provider-sim
+  name: {{ include "name" . }}
+  namespace: {{ .Release.Namespace }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: provider-sim-leader-election
+  name: {{ include "name" . }}
 subjects:
   - kind: ServiceAccount
-    name: provider-sim
-    namespace: provider-sim
+    name: {{ include "name" . }}
+    namespace: {{ .Release.Namespace }}

@@ -1,4 +1,4 @@
-package main
+package cli_test
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/workerkit/workerkit/actuator/cli"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -22,8 +23,8 @@ func inspect(t *testing.T, contents ...string) (code int, stdout, stderr string)
 		paths = append(paths, filepath.Join(t.TempDir(), fmt.Sprint("file", i)))
 		require.NoError(t, os.WriteFile(paths[i], []byte(content), 0o600))
 	}
-	var out, errOut strings.Builder
-	return run(paths, nil, &out, &errOut), out.String(), errOut.String()
+	got := execute(t.Context(), cli.Inspect(), "", paths...)
+	return got.code, got.out, got.err
 }
 
 func TestEveryHolderOfAStateIsRead(t *testing.T) {
@@ -81,4 +82,12 @@ func TestControlCharactersDoNotReachTheTerminal(t *testing.T) {
 	code, out, errOut := inspect(t, strings.Replace(plain, "vm-1", `vm\u001b[2J\u0007`, 1))
 	require.Equal(t, 0, code, errOut)
 	assert.Contains(t, out, "vm\ufffd[2J\ufffd")
+}
+
+func TestADifferenceIsPrintedForScripts(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "before.json")
+	require.NoError(t, os.WriteFile(path, []byte(plain), 0o600))
+	got := execute(t.Context(), cli.Inspect(), strings.Replace(plain, "m1", "m2", 1), "-f", path, "-f", "-", "-o", "yaml")
+	require.Equal(t, 0, got.code, got.err)
+	assert.Contains(t, got.out, "differences:\n- change: removed\n  kind: Machine\n  name: m1\n")
 }

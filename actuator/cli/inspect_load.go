@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"bytes"
@@ -10,12 +10,12 @@ import (
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 
-	"github.com/workerkit/workerkit/examples/internal/manifest"
+	"github.com/workerkit/workerkit/internal/manifest"
 	"github.com/workerkit/workerkit/state"
 )
 
-// found is the state in a file.
-type found struct {
+// stateFile is the state in a file.
+type stateFile struct {
 	origin   string
 	format   state.Format
 	snapshot *state.Snapshot
@@ -25,33 +25,33 @@ type found struct {
 	tooLarge error
 }
 
-func load(path string, stdin io.Reader) (found, error) {
+func loadState(path string, stdin io.Reader) (stateFile, error) {
 	file, err := manifest.Read(path, stdin)
 	if err != nil {
-		return found{}, err
+		return stateFile{}, err
 	}
 	candidates := slices.Concat(file.OfKind("Worker"), file.OfKind("ShootState"), file.OfKind(""))
 	if len(candidates) == 0 {
-		return found{}, fmt.Errorf("%s has no Worker, ShootState or bare state: save one with kubectl get -o yaml", file.Name)
+		return stateFile{}, fmt.Errorf("%s has no Worker, ShootState or bare state: save one with kubectl get -o yaml", file.Name)
 	}
 	if len(candidates) > 1 {
-		return found{}, fmt.Errorf("%s has %d objects with a state, among them %s and %s: keep one", file.Name, len(candidates), candidates[0], candidates[1])
+		return stateFile{}, fmt.Errorf("%s has %d objects with a state, among them %s and %s: keep one", file.Name, len(candidates), candidates[0], candidates[1])
 	}
-	result, err := read(candidates[0])
+	result, err := readState(candidates[0])
 	if err != nil {
-		return found{}, fmt.Errorf("%s: %w", candidates[0], err)
+		return stateFile{}, fmt.Errorf("%s: %w", candidates[0], err)
 	}
 	return result, nil
 }
 
-func read(document manifest.Document) (found, error) {
+func readState(document manifest.Document) (stateFile, error) {
 	worker, data, err := stateOf(document)
 	if err != nil {
-		return found{}, err
+		return stateFile{}, err
 	}
-	result := found{origin: document.String()}
+	result := stateFile{origin: document.String()}
 	if result.snapshot, err = state.Decode(data); err != nil {
-		return found{}, err
+		return stateFile{}, err
 	}
 	if result.format, err = state.FormatOf(data); err != nil || result.format == state.FormatMissing {
 		return result, err
