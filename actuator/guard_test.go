@@ -2,7 +2,9 @@ package actuator_test
 
 import (
 	"context"
+	"strings"
 	"testing"
+	"testing/synctest"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -12,7 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/actuator/actuatortest"
+	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper/pools"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/rig"
 )
 
@@ -160,7 +165,10 @@ func TestARefusalCoversThePoolsEmptyZones(t *testing.T) {
 	require.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
 	assert.Empty(t, r.Writes())
 
-	useRelease(r, "2").EditPool(func(p *pool) { p.Minimum = 2 })
+	useRelease(r, "2").EditPool(func(p *pool) { p.Maximum = 9 })
+	r.Cluster.Shoot.Spec.Kubernetes.ClusterAutoscaler = &gardencorev1beta1.ClusterAutoscaler{}
+	require.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
+	r.EditPool(func(p *pool) { p.Minimum = 2 })
 	require.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
 	require.Len(t, r.Cloud.VMs(), 2)
 	require.NoError(t, useRelease(r, "1").Reconcile(), "the new machine has the last release's class")
@@ -173,4 +181,19 @@ func TestARefusalLetsANewMaximumReachTheAutoscaler(t *testing.T) {
 	require.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
 	assert.Equal(t, int32(10), r.Worker().Status.MachineDeployments[0].Maximum)
 	assert.Empty(t, r.Cloud.Ledger().Deleted)
+}
+
+func TestGoingBackInAStagedRollTakesTheFinishedZonesAlong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := earlierRuns["guarded"](t, pacedPool(3, "1", "0", "a", "b", "c"))
+		others := kube.Filter(r.Cloud.VMs(), func(vm actuatortest.VM) bool { return !strings.Contains(vm.Machine, "-z1-") })
+		annotate(r, actuator.StagedRollsAnnotation, "cpu")
+		heal := r.Cloud.Inject(actuatortest.Fault{Match: "-z2-", StallBoot: true})
+		useRelease(r, "2").EditPool(func(p *pool) { p.Labels = map[string]string{"team": "shop"} })
+		require.ErrorIs(t, r.Reconcile(), delegate.ErrTimeout)
+
+		require.NoError(t, useRelease(r, "1").Reconcile())
+		heal()
+		assert.Subset(t, r.Cloud.VMs(), others)
+	})
 }

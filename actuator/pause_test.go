@@ -193,14 +193,15 @@ func TestAControlThatNamesNoPoolIsAWarning(t *testing.T) {
 }
 
 func TestAPausedZoneKeepsItsShareBesideANewZone(t *testing.T) {
-	r := rig.Running(t, rig.Pool("cpu", 6, 6, "a"))
+	r := rig.Running(t, rig.Pool("cpu", 1, 6, "a"))
+	r.Autoscale(6)
 	annotate(r, pauseKey, "cpu")
 	r.EditPool(func(p *pool) { p.Zones = []string{"a", "b"} })
 	for range 2 {
 		require.ErrorIs(t, r.Reconcile(), actuator.ErrPaused)
-		assert.Equal(t, []int32{6, 3}, r.Replicas())
+		assert.Equal(t, []int32{6, 0}, r.Replicas())
 	}
 	removeAnnotation(r, pauseKey)
 	require.NoError(t, r.Reconcile())
-	assert.Equal(t, []int32{3, 3}, r.Replicas())
+	assert.Equal(t, []int32{3, 0}, r.Replicas())
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -145,4 +146,32 @@ func TestAStagedPoolIsScaledDownAtOnce(t *testing.T) {
 	r.EditPool(func(p *pool) { p.Minimum, p.Maximum = 2, 2 })
 	require.NoError(t, r.Reconcile())
 	assert.Len(t, draining(r), 4)
+}
+
+func TestAZoneWithoutCapacityGivesUpItsShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := stage(rig.Running(t, pacedPool(3, "1", "0", "a")))
+		r.Cloud.Inject(actuatortest.Fault{Match: "-z1-", CreateError: errors.New("no capacity")})
+		r.EditPool(func(p *pool) { p.Minimum, p.Maximum = 6, 6 })
+		require.ErrorContains(t, r.Reconcile(), "no capacity")
+		r.EditPool(func(p *pool) { p.Zones = []string{"a", "b"} })
+		require.NoError(t, r.Reconcile())
+		assert.Equal(t, []int32{3, 3}, r.Replicas())
+		assert.Empty(t, r.Cloud.Ledger().Deleted)
+	})
+}
+
+func TestAZoneShrinksBeforeItRolls(t *testing.T) {
+	for strategy, created := range map[gardencorev1beta1.MachineUpdateStrategy]int{gardencorev1beta1.AutoRollingUpdate: 6, gardencorev1beta1.AutoInPlaceUpdate: 4} {
+		rig.Test(t, string(strategy), func(t *testing.T) {
+			p := pacedPool(6, "1", "0", "a")
+			p.UpdateStrategy = &strategy
+			r := stage(rig.Running(t, p))
+			before := r.Cloud.Ledger()
+			r.NewImage()
+			r.EditPool(func(p *pool) { p.Zones = []string{"a", "b"} })
+			require.NoError(t, r.Reconcile())
+			assert.Len(t, r.Cloud.Ledger().Since(before).Created, created)
+		})
+	}
 }

@@ -79,7 +79,8 @@ func (v *view) runDeployment(f family) []action {
 	if marks := v.markForDeletion(f.MachineDeployment); len(marks) > 0 {
 		return marks
 	}
-	if f.current == nil && !f.Spec.Paused {
+	// MCM scales a deployment before it makes the set for a new template, whose surge depends on that.
+	if f.current == nil && !f.Spec.Paused && (!machines.InPlace(f.Spec.Strategy) || !f.rescaled()) {
 		set := f.newSet()
 		return []action{inTurn(v.create(set), editStatus(v.MCM, set, func(s *machinev1alpha1.MachineSet) { s.Status.ObservedGeneration = s.Generation }))}
 	}

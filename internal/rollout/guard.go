@@ -43,12 +43,16 @@ func (g Goal) Guard(live *machines.Objects, specChanged bool) (refusals Refusals
 	}
 	var empty Refusals
 	changes := g.Plan(live.Deployments)
+	goingBack := sets.New[string]()
+	for _, change := range kube.Filter(changes, func(c Change) bool { return c.Rolls() && goesBack(c.Desired, live.Sets) }) {
+		goingBack.Insert(PoolOf(change.Desired))
+	}
 	for i, change := range changes {
 		if change.Current == nil || !unasked(change.Current, g.Wanted[i].PoolName) {
 			continue
 		}
 		switch cause := RollCause(change.Current.Spec.Template, change.Desired.Spec.Template); {
-		case cause == "", goesBack(change.Desired, live.Sets):
+		case cause == "", goingBack.Has(PoolOf(change.Desired)):
 		case change.Rolls():
 			refusals = append(refusals, Unasked{Deployment: change.Current, Cause: cause})
 		default:

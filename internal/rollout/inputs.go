@@ -43,7 +43,7 @@ type inputs struct {
 	Infrastructure *runtime.RawExtension                      `json:"infrastructure"`
 	Provider       gardencorev1beta1.Provider                 `json:"provider"`
 	Networking     *gardencorev1beta1.Networking              `json:"networking"`
-	Kubernetes     gardencorev1beta1.Kubernetes               `json:"kubernetes"`
+	Kubelet        *gardencorev1beta1.KubeletConfig           `json:"kubelet"`
 	Components     *gardencorev1beta1.SystemComponents        `json:"components"`
 	Resources      []gardencorev1beta1.NamedResourceReference `json:"resources"`
 	Annotations    map[string]string                          `json:"annotations"`
@@ -68,10 +68,10 @@ func (c Controls) digest(pool extensionsv1alpha1.WorkerPool, d *machinev1alpha1.
 	in := inputs{
 		Pool: pool, Region: spec.Region, SSHPublicKey: spec.SSHPublicKey, ProviderConfig: spec.ProviderConfig, Infrastructure: spec.InfrastructureProviderStatus,
 		Provider: s.Spec.Provider, Networking: s.Spec.Networking, Annotations: maps.Clone(s.Annotations),
-		Kubernetes: s.Spec.Kubernetes, Components: s.Spec.SystemComponents, Resources: s.Spec.Resources,
+		Kubelet: s.Spec.Kubernetes.Kubelet, Components: s.Spec.SystemComponents, Resources: s.Spec.Resources,
 		Rotations: poolhash.Rotations(pool.Name, c.cluster), Rollout: d.Spec.Template.Annotations[v1beta1constants.OperationRolloutWorkers],
 	}
-	in.Provider.Workers, in.Kubernetes.Version = nil, ""
+	in.Provider.Workers = nil
 	maps.DeleteFunc(in.Annotations, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
 		return slices.Contains(routineDomains, domain)

@@ -21,8 +21,8 @@ func Leftovers(wanted delegate.MachineDeployments, seen *machines.Objects) ([]*m
 		wantedSecrets.Insert(d.SecretName)
 	}
 	for _, d := range seen.Deployments {
-		// A removed deployment that is held back cannot be restored without its class.
-		if HeldBy(d) != "" && d.DeletionTimestamp == nil {
+		// One that is held back, or that the roll guard keeps, may yet be scaled up or restored.
+		if d.DeletionTimestamp == nil {
 			needed.Insert(d.Spec.Template.Spec.Class.Name)
 		}
 	}

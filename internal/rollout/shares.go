@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
 )
 
@@ -19,7 +20,7 @@ const shrinksAnnotation = prefix + "shrinks"
 // keepShares leaves those zones at their size, and returns them.
 func (p *pool) keepShares() (shrinking []*zone) {
 	anotherGrows := slices.ContainsFunc(p.wanted, func(z *zone) bool {
-		return z.Current == nil && z.Desired.Spec.Replicas > 0 || z.Current != nil && z.Desired.Spec.Replicas > z.Current.Spec.Replicas
+		return z.Current == nil || z.Desired.Spec.Replicas > z.Current.Spec.Replicas
 	})
 	for _, z := range kube.Filter(p.wanted, func(z *zone) bool { return z.Current != nil }) {
 		surplus := z.Current.Spec.Replicas - z.Desired.Spec.Replicas
@@ -45,7 +46,9 @@ func (p *pool) shrink(shrinking []*zone, mayStep bool) {
 	step := min(spare, p.drainStep(nil))
 	mayStep = mayStep && !slices.ContainsFunc(slices.Concat(shrinking, p.removed), (*zone).shrinking)
 	for _, z := range shrinking {
-		if going := min(step, z.Surplus); mayStep && going > 0 {
+		// A replica that has no VM, as in a zone without capacity, is given up at no cost.
+		free := max(z.Desired.Spec.Replicas-int32(len(kube.Filter(z.Machines, machines.HasVM))), 0)
+		if going := min(max(step, free), z.Surplus); mayStep && going > 0 {
 			step -= going
 			z.Desired.Spec.Replicas, z.Why = z.Desired.Spec.Replicas-going, "other zones have taken over its share"
 		}

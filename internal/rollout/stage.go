@@ -32,7 +32,7 @@ func (p *pool) takeTurns() {
 	}
 	// A zone that lacks machines goes early, because the roll may be what mends it.
 	turn := cmp.Or(first(waiting, (*zone).hasTurn), first(waiting, (*zone).halfway),
-		first(waiting, func(z *zone) bool { return z.missing() > 0 }), waiting[0])
+		first(waiting, func(z *zone) bool { return z.missing() > 0 }), first(waiting, func(z *zone) bool { return z.Surplus == 0 }), waiting[0])
 	why := "staged: it is the turn of " + turn.Desired.Name
 	if obstacle := p.obstacleTo(turn, others); obstacle != "" {
 		turn, why = nil, "staged: "+obstacle
@@ -75,6 +75,9 @@ func (p *pool) obstacleTo(turn *zone, updated []*zone) string {
 	}
 	if turn.hasTurn() {
 		return ""
+	}
+	if turn.Surplus > 0 && turn.missing() == 0 && !turn.halfway() {
+		return fmt.Sprintf("%s has %s to give up first", turn.Desired.Name, prose.Count(turn.Surplus, "machine"))
 	}
 	// After a move, MCM would take the Machines that it has not looked at yet for broken ones, and delete those first.
 	if replicasOf(turn.Sets) >= turn.Desired.Spec.Replicas && slices.ContainsFunc(turn.Machines, func(m *machinev1alpha1.Machine) bool {
