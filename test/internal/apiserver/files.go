@@ -41,6 +41,16 @@ func FindFiles(ctx context.Context) (Files, error) {
 	}}, nil
 }
 
+// SeedCRDs returns the paths of further CRDs that Gardener installs in a seed, such as
+// "autoscaling.k8s.io_verticalpodautoscalers".
+func SeedCRDs(ctx context.Context, names ...string) (paths []string, _ error) {
+	gardener, err := moduleDir(ctx, "github.com/gardener/gardener")
+	for _, name := range names {
+		paths = append(paths, filepath.Join(gardener, "example", "seed-crds", "10-crd-"+name+".yaml"))
+	}
+	return paths, err
+}
+
 func findBinaries(ctx context.Context) (string, error) {
 	root, err := moduleDir(ctx, "github.com/workerkit/workerkit")
 	if err != nil {
