@@ -87,6 +87,8 @@ linters:
         examples:
           list-mode: lax
           files: ["${base-path}/examples/**", "!$test"]
+          # The demo reads a user's file as the commands do.
+          allow: [github.com/workerkit/workerkit/internal/manifest]
           deny:
             - pkg: github.com/workerkit/workerkit/internal
               desc: examples show what the public API can do
