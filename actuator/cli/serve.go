@@ -52,7 +52,9 @@ func (c *serveCommand) run(ctx context.Context, cmd *cobra.Command, _ []string) 
 	if err != nil {
 		return err
 	}
-	logger := logr.FromSlogHandler(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: c.logLevel}))
+	handler := slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: c.logLevel})
+	slog.SetDefault(slog.New(handler)) // net/http logs through that.
+	logger := logr.FromSlogHandler(handler)
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
 

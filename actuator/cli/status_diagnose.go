@@ -29,7 +29,7 @@ func diagnose(o observation) (waitingFor, remedy string) {
 	case unfinished && shoot.Failed(o.cluster):
 		return "a retry of its Shoot, which has failed", "annotate the Shoot with " + v1beta1constants.GardenerOperation + "=retry"
 	case refusal != nil && o.isProcessing():
-		return "its " + string(last.Type) + " to finish", ""
+		return reportedWait(last), ""
 	case errors.Is(refusal, lifecycle.ErrSealed):
 		return "the next step of its move", strings.TrimPrefix(refusal.Error(), lifecycle.ErrSealed.Error()+": ")
 	case refusal != nil:
@@ -49,10 +49,16 @@ func diagnose(o observation) (waitingFor, remedy string) {
 	case hibernated:
 		return "", ""
 	case pending == "" && o.isProcessing():
-		return "its " + string(last.Type) + " to finish", ""
+		return reportedWait(last), ""
 	default:
 		return pending, ""
 	}
+}
+
+// reportedWait is what the extension says of a running operation.
+func reportedWait(last *gardencorev1beta1.LastOperation) string {
+	_, reported, _ := strings.Cut(last.Description, "waiting for ")
+	return cmp.Or(reported, "its "+string(last.Type)+" to finish")
 }
 
 func resumeRemedy(o observation) string {

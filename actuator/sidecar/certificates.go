@@ -40,7 +40,7 @@ func (c *certificates) addTo(mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	if err := c.register(ctx, c.client); err != nil {
+	if err := c.register(ctx, mgr); err != nil {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "sidecar-webhook-")

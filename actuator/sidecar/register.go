@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	admissionapply "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
 	metaapply "k8s.io/client-go/applyconfigurations/meta/v1"
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/workerkit/workerkit/internal/mcm"
 )
@@ -22,9 +24,9 @@ const needsDriver = `request.resource.resource == "deployments"` +
 	` : object.metadata.name == "` + vpaName + `"`
 
 // register leaves the CA bundle to cert-controller.
-func (w Webhook) register(ctx context.Context, c client.Client) error {
+func (w Webhook) register(ctx context.Context, mgr manager.Manager) error {
 	var home corev1.Namespace
-	if err := c.Get(ctx, client.ObjectKey{Name: w.Namespace}, &home); err != nil {
+	if err := mgr.GetAPIReader().Get(ctx, client.ObjectKey{Name: w.Namespace}, &home); err != nil {
 		return fmt.Errorf("reading the extension's namespace: %w", err)
 	}
 	rule := func(group, resource string) *admissionapply.RuleWithOperationsApplyConfiguration {
@@ -42,7 +44,12 @@ func (w Webhook) register(ctx context.Context, c client.Client) error {
 		WithSideEffects(admissionv1.SideEffectClassNone).WithAdmissionReviewVersions("v1").WithTimeoutSeconds(10)
 	configuration := admissionapply.MutatingWebhookConfiguration(w.name()).WithWebhooks(hook).
 		WithOwnerReferences(metaapply.OwnerReference().WithAPIVersion("v1").WithKind("Namespace").WithName(home.Name).WithUID(home.UID))
-	if err := c.Apply(ctx, configuration, client.FieldOwner("workerkit"), client.ForceOwnership); err != nil {
+	// The manager's scheme need not know this kind.
+	api, err := admissionclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err == nil {
+		_, err = api.MutatingWebhookConfigurations().Apply(ctx, configuration, metav1.ApplyOptions{FieldManager: "workerkit", Force: true})
+	}
+	if err != nil {
 		return fmt.Errorf("applying MutatingWebhookConfiguration %s: %w", w.name(), err)
 	}
 	return nil

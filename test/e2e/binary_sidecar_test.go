@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	fakesecrets "github.com/gardener/gardener/pkg/utils/secrets/manager/fake"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -73,6 +76,26 @@ func (m gardenletsMCM) requireSidecar(t *testing.T) {
 	require.NoError(t, m.client.Get(t.Context(), client.ObjectKey{Namespace: sidecarNamespace, Name: mcm.Name + "-vpa"}, &vpa))
 	require.Len(t, vpa.Spec.ResourcePolicy.ContainerPolicies, 3)
 	assert.Contains(t, vpa.Spec.ResourcePolicy.ContainerPolicies, machinecontrollermanager.ProviderSidecarVPAContainerPolicy(provider.Type))
+}
+
+// requireNewCertificates deletes their Secret, as an operator does to replace them.
+func (m gardenletsMCM) requireNewCertificates(t *testing.T) {
+	t.Helper()
+	ctx, name := t.Context(), extensionName+"-sidecar"
+	caBundle := func() []byte {
+		var registration admissionv1.MutatingWebhookConfiguration
+		require.NoError(t, m.client.Get(ctx, client.ObjectKey{Name: name}, &registration))
+		assert.Equal(t, extensionNamespace, registration.OwnerReferences[0].Name)
+		return registration.Webhooks[0].ClientConfig.CABundle
+	}
+	old := caBundle()
+	require.NoError(t, m.client.Delete(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: extensionNamespace, Name: name}}))
+	realWorld.Eventually(t, func() error {
+		if bytes.Equal(old, caBundle()) {
+			return errors.New("the CA is the old one")
+		}
+		return m.Deploy(ctx)
+	})
 }
 
 func (m gardenletsMCM) requireScalingWithoutTheWebhook(t *testing.T) {

@@ -48,6 +48,7 @@ func TestExtensionBinary(t *testing.T) {
 	// package for a slot of -parallel.
 	var shoots sync.WaitGroup
 	shoots.Go(func() { t.Run("hibernate and wake", hibernateAndWake) })
+	shoots.Go(func() { t.Run("replace the certificates", mcmOfGardenlet.requireNewCertificates) })
 	shoots.Go(func() { t.Run("recover", recoverByCommand) })
 	healthy := rollAndMove(t, source, destination)
 	shoots.Wait()
