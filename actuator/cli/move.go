@@ -25,7 +25,7 @@ func Move() *cobra.Command {
 		Example: "  move -n shoot--shop--prod --context seed-a --to-context seed-b --dry-run",
 	}, 1, c.run)
 	c.from.addTo(cmd)
-	c.transferFlags.addTo(cmd)
+	c.addTo(cmd)
 	cmd.Flags().StringVar(&c.to.kubeconfig, "to-kubeconfig", "", "`path` of the destination's kubeconfig (default: the source's)")
 	cmd.Flags().StringVar(&c.to.context, "to-context", "", "`name` of the destination's context")
 	cmd.Flags().StringVar(&c.toNamespace, "to-namespace", "", "`namespace` in the destination (default: the source's)")

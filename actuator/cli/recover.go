@@ -30,7 +30,7 @@ func Recover() *cobra.Command {
 		Example: "  recover --context seed-b -f worker.yaml --dry-run\n  recover --context seed-b -f worker.yaml -f shootstate.yaml --source-fenced",
 	}, 0, c.run)
 	c.to.seedFlags.addTo(cmd)
-	c.transferFlags.addTo(cmd)
+	c.addTo(cmd)
 	cmd.Flags().StringVarP(&c.to.namespace, "namespace", "n", "", "`namespace` in this seed (default: that of the backup's Worker)")
 	cmd.Flags().StringArrayVarP(&c.files, "filename", "f", nil, "`path` of the backup, with the Worker and perhaps its ShootState, or - for standard input; may be repeated")
 	cmd.Flags().BoolVar(&c.fenced, "source-fenced", false, "confirm that the dead seed's cloud credentials are revoked")

@@ -120,7 +120,7 @@ func (r *rollRun) episode() {
 	for range 3 + r.IntN(8) {
 		some[r.IntN(len(some))]()
 		if r.IntN(4) > 0 {
-			r.serve(1 + r.IntN(150))
+			_ = r.serve(1 + r.IntN(150)) // It may crash, or wait in vain.
 		}
 		r.stepMCM(r.IntN(30))
 	}
