@@ -24,9 +24,13 @@ func describe(goal rollout.Goal, live *machines.Objects, before []extensionsv1al
 	decision := goal.Decide(live)
 	for i, change := range decision.Wanted {
 		c := Change{Deployment: change.Desired.Name, Pool: goal.Wanted[i].PoolName, To: change.Desired.Spec.Replicas, Held: change.Held}
-		if change.Current == nil {
+		switch {
+		case change.Current == nil:
 			c.Action, c.Cause = ActionCreate, change.Why
-		} else {
+		case change.Current.DeletionTimestamp != nil:
+			c.From, c.Action, c.Cause = change.Current.Spec.Replicas, ActionCreate, "it is being deleted with its machines, and is then created again"
+			c.Removed = kube.Names(groups[c.Deployment].Machines)
+		default:
 			c.From = change.Current.Spec.Replicas
 			c.Action, c.Cause = classify(change, groups[c.Deployment], boundsChange(before, after[i]))
 			if c.To < c.From {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
@@ -39,7 +41,7 @@ func Check() *cobra.Command {
 			return err
 		}
 		items, failure := examineAll(ctx, opened.workers, func(ctx context.Context, worker *extensionsv1alpha1.Worker, result *workerCheck) error {
-			return result.fill(ctx, opened.reads, worker)
+			return result.fill(ctx, cmd, opened.reads, worker)
 		})
 		if err := cmp.Or(ctx.Err(), output.print(cmd, checkReport{items})); err != nil {
 			return err
@@ -71,8 +73,8 @@ type finding struct {
 	Remedy  string   `json:"remedy"`
 }
 
-func (c *workerCheck) fill(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) error {
-	seen, err := observe(ctx, r, worker, machines.Tree|machines.Classes)
+func (c *workerCheck) fill(ctx context.Context, cmd *cobra.Command, r client.Reader, worker *extensionsv1alpha1.Worker) error {
+	seen, err := observe(ctx, cmd, r, worker, machines.Tree|machines.Classes)
 	if err != nil {
 		return err
 	}
@@ -80,7 +82,10 @@ func (c *workerCheck) fill(ctx context.Context, r client.Reader, worker *extensi
 	if err != nil {
 		return err
 	}
-	c.Findings = append(workerFindings(seen), machineFindings(seen.live)...)
+	c.Findings = workerFindings(seen)
+	if seen.view.Active() { // Otherwise the objects are being released or restored, and the snapshot has the rest.
+		c.Findings = append(c.Findings, machineFindings(seen.live)...)
+	}
 	encoded, err := state.Encode(snapshot)
 	if err = cmp.Or(err, state.CheckSize(worker, encoded)); err != nil {
 		c.Findings = append(c.Findings, finding{Reason: "StateTooLarge", Problem: "The machine state cannot be stored", Remedy: err.Error()})
@@ -93,10 +98,10 @@ func workerFindings(o observation) []finding {
 	waitingFor, remedy := diagnose(o)
 	remedy = cmp.Or(remedy, "wait for "+cmp.Or(waitingFor, "that to end"))
 	switch last := o.worker.Status.LastOperation; {
-	case o.refusal() != nil, o.worker.DeletionTimestamp != nil:
+	case o.view.Phase() != lifecycle.Running && o.view.Phase() != lifecycle.New:
 		return []finding{{Reason: "WrongPhase", Problem: "The Worker is in phase " + string(o.view.Phase()), Remedy: remedy}}
-	case last == nil, workers.Request(o.worker) != "", o.unreconciled():
-		return []finding{{Reason: "NotReconciled", Problem: "The Worker's spec is not applied yet, so its nodes could roll on arrival", Remedy: remedy}}
+	case last == nil, workers.Request(o.worker) != "", o.unapplied() != "":
+		return []finding{{Reason: "NotReconciled", Problem: "The Worker is not reconciled, so its nodes could change on arrival", Remedy: remedy}}
 	case last.State != gardencorev1beta1.LastOperationStateSucceeded:
 		return []finding{{Reason: "UnfinishedOperation", Problem: fmt.Sprintf("The Worker's %s is in state %s", last.Type, last.State), Remedy: remedy}}
 	default:
@@ -104,25 +109,35 @@ func workerFindings(o observation) []finding {
 	}
 }
 
-func isTerminating(machine *machinev1alpha1.Machine) bool { return machine.DeletionTimestamp != nil }
+func isTerminating[T client.Object](object T) bool { return object.GetDeletionTimestamp() != nil }
 
 func machineFindings(live *machines.Objects) []finding {
 	groups, strays := live.Groups()
-	var rolling []string
+	var rolling, scaling []string
 	for _, d := range live.Deployments {
 		group := groups[d.Name]
-		if len(group.Sets) == 0 {
+		switch staying := len(group.Machines) - len(kube.Filter(group.Machines, isTerminating)); {
+		case len(group.Sets) == 0:
 			strays = append(strays, group.Machines...)
-		} else if rollout.Unfinished(group) {
+		case rollout.Unfinished(group):
 			rolling = append(rolling, d.Name)
+		case staying > int(d.Spec.Replicas), d.DeletionTimestamp != nil, slices.ContainsFunc(group.Sets, isTerminating):
+			scaling = append(scaling, d.Name)
 		}
 	}
+	failed := kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool {
+		return m.Status.CurrentStatus.Phase == machinev1alpha1.MachineFailed && !isTerminating(m)
+	})
 	creating := kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return !machines.HasVM(m) && !isTerminating(m) })
 	return kube.Filter([]finding{
 		{"TerminatingMachines", "Machines are being deleted, and Gardener's actuator may delete healthy ones in their place",
 			kube.Names(kube.Filter(live.Machines, isTerminating)), "wait until they are deleted; with workerkit in both seeds, a move finishes their deletion"},
 		{"UnfinishedRoll", "A roll is unfinished, and Gardener's actuator does not restore the old machines' class",
 			rolling, "let the roll finish; with workerkit in both seeds, it goes on after a move"},
+		{"PendingDeletions", "MachineDeployments are being deleted or scaled down, and the next seed would not finish that as planned",
+			scaling, "wait until machine-controller-manager has deleted those machines; start it if it is stopped"},
+		{"FailedMachines", "Machines have failed, and a snapshot does not keep that, so they would count as healthy on arrival",
+			kube.Names(failed), "wait until they are replaced, or delete those that are preserved"},
 		{"MissingClasses", "Machines use MachineClasses that are missing, so they cannot be deleted",
 			live.MissingClasses(), "have the Worker reconciled, by which workerkit rebuilds them; or create each as a copy of its deployment's class"},
 		{"StrayMachines", "Machines belong to no MachineDeployment, so no snapshot has them and the next seed would delete their VMs",

@@ -161,16 +161,19 @@ func newCommand(cmd *cobra.Command, maxArgs int, run runner) *cobra.Command {
 		switch {
 		case len(args) <= maxArgs:
 			return nil
+		case slices.Contains([]string{"true", "false"}, args[maxArgs]):
+			return usagef("unexpected argument %q; write a switch as --name=%[1]s", args[maxArgs])
 		case cmd.HasSubCommands():
-			return usagef("unexpected argument %q; give a command that --help lists, and write a switch as --name=false", args[maxArgs])
+			return usagef("unexpected argument %q; give a command that --help lists", args[maxArgs])
 		default:
-			return usagef("unexpected argument %q; write a switch as --name=false", args[maxArgs])
+			return usagef("unexpected argument %q", args[maxArgs])
 		}
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop) // A second signal ends the process.
+		cmd.SetIn(interruptible{ctx, cmd.InOrStdin()})
 		err := run(ctx, cmd, args)
 		if err != nil && ctx.Err() != nil && ExitCode(err) == exitFailure && cmd.Annotations[endsOnSignal] == "" {
 			return exitError{errors.New("interrupted"), exitInterrupted}

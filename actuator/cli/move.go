@@ -61,6 +61,9 @@ func (c *moveCommand) run(ctx context.Context, cmd *cobra.Command, args []string
 	if err != nil {
 		return err
 	}
+	if source := c.from.describe(from.Namespace); source == c.destination().describe(to.Namespace) {
+		return usagef("the source and the destination are both %s; check --context and --to-context", source)
+	}
 	name, err := nameToMove(ctx, args, from, to)
 	if err != nil {
 		return err
@@ -85,7 +88,8 @@ func (c *moveCommand) run(ctx context.Context, cmd *cobra.Command, args []string
 	}
 	moved, err := component.Move(ctx, name, from, to, append(c.options(), withProgress(cmd))...)
 	if err != nil {
-		return withResumeLine(ctx, cmd, []string{name}, err)
+		resolved := map[string]string{"namespace": from.Namespace, "context": c.from.resolvedContext(), "to-context": c.destination().resolvedContext()}
+		return withResumeLine(ctx, cmd, []string{name}, resolved, err)
 	}
 	result.Saved, result.Kept, result.Retired = countSaved(moved.Snapshot), moved.Kept, moved.Retired
 	result.summary = fmt.Sprintf("Moved Worker %s to %s, with %s on the same VMs.", name, c.destination().describe(to.Namespace), prose.Count(len(moved.Kept), "machine"))

@@ -35,7 +35,7 @@ func TestMoveChangesNothingUntilItIsConfirmed(t *testing.T) {
 		from, to := twoSeeds(t)
 		sh, want, before := newShell(t, from.Client, to.Client), from.Machines(), from.Cloud.Ledger()
 		assert.Contains(t, sh.run(0, "move --to-context b --dry-run").out, "with 2 machines from "+namespace+" at memory:a to "+namespace+" at memory:b")
-		assert.Contains(t, sh.run(1, "move --to-context a --yes").err, "move refused")
+		assert.Contains(t, sh.run(2, "move --to-context a --yes").err, "are both")
 		for _, sh.stdin = range []string{"", "n\n", "\n"} {
 			assert.Contains(t, sh.run(1, "move --to-context b").err, "nothing was changed")
 		}
@@ -67,9 +67,12 @@ func TestAnInterruptedMovePrintsTheLineThatResumesIt(t *testing.T) {
 		defer interrupt()
 		_, line, _ := strings.Cut(sh.run(130, "move --to-context b -y").err, "resume with:\n")
 		words := strings.Fields(line)
-		require.Equal(t, []string{"move", "worker", "--to-context=b", "--yes=true"}, words[1:])
-
+		require.Equal(t, []string{"move", "worker", "--context=a", "--namespace=" + namespace, "--to-context=b", "--yes=true"}, words[1:])
 		sh.ctx = uninterrupted
+		for _, seed := range []string{"a", "b"} {
+			assert.Contains(t, sh.run(3, "check --context "+seed).out, "move again")
+		}
+
 		sh.run(0, strings.Join(words[1:], " "))
 		assert.Equal(t, want, to.Machines())
 		from.RequireUntouched(before)
@@ -96,7 +99,11 @@ func TestRecoverRestoresABackup(t *testing.T) {
 		assert.Equal(t, want, to.Machines())
 		from.RequireUntouched(before)
 
-		sh.stdin += "---\n" + sh.stdin
+		backup := sh.stdin
+		sh.stdin += `---
+{"kind":"ShootState","spec":{"gardener":[{"name":"machine-state","type":"machine-state","data":{"machineDeployments":{"shoot--other-cpu":{"replicas":1}}}}]}}`
+		assert.Contains(t, sh.run(1, "recover -f - --dry-run").err, "it is another Shoot's")
+		sh.stdin = backup + "---\n" + backup
 		assert.Contains(t, sh.run(1, "recover -f - --dry-run").err, "holds 2 Workers and 0 ShootStates")
 	})
 }

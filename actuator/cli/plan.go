@@ -3,18 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/manifest"
 	"github.com/workerkit/workerkit/internal/prose"
 )
 
@@ -32,7 +32,7 @@ func Plan(p Provider) *cobra.Command {
 	}, 1, c.run)
 	c.addWithAllTo(cmd)
 	c.format.addTo(cmd)
-	cmd.Flags().StringVarP(&c.filename, "filename", "f", "", "`path` of a manifest with edited Workers, or - for standard input")
+	cmd.Flags().StringArrayVarP(&c.files, "filename", "f", nil, "`path` of a manifest with edited Workers, or - for standard input; may be repeated")
 	cmd.Flags().StringVar(&c.oldFile, "file", "", "like --filename `path`, but exit with 0 even if nodes would roll")
 	cmd.Flags().StringVar(&c.oldName, "name", "", "like the argument `NAME`, but exit with 0 even if nodes would roll")
 	return cmd
@@ -42,7 +42,7 @@ type planCommand struct {
 	selection
 	format   format
 	provider Provider
-	filename string
+	files    []string
 	// oldFile and oldName are from a release in which plan had no exit code for a roll.
 	oldFile, oldName string
 }
@@ -80,7 +80,7 @@ func (c *planCommand) run(ctx context.Context, cmd *cobra.Command, args []string
 }
 
 func (c *planCommand) validate(args []string) error {
-	sources := kube.Filter([]bool{c.all, len(args) > 0, c.filename != "", c.oldFile != "", c.oldName != ""}, func(given bool) bool { return given })
+	sources := kube.Filter([]bool{c.all, len(args) > 0, len(c.files) > 0, c.oldFile != "", c.oldName != ""}, func(given bool) bool { return given })
 	switch {
 	case c.oldFile != "" && c.oldName+c.namespace != "":
 		return usagef("--file names the Worker already; leave --namespace and --name out")
@@ -94,18 +94,24 @@ func (c *planCommand) validate(args []string) error {
 }
 
 func (c *planCommand) openWorkers(ctx context.Context, cmd *cobra.Command, args []string) (*seed, error) {
-	if path := cmp.Or(c.filename, c.oldFile); path != "" {
+	if c.oldFile != "" {
+		c.files = []string{c.oldFile}
+	}
+	if len(c.files) > 0 {
 		live, err := c.connect(ctx)
 		if err != nil {
 			return nil, err
 		}
-		edited, err := c.readWorkers(cmd, path)
+		edited, err := c.readWorkers(ctx, cmd, live)
 		return &seed{live: live, reads: live, workers: edited}, err
 	}
 	if c.oldName != "" {
 		args = []string{c.oldName}
 	}
 	opened, err := c.open(ctx, args)
+	if errors.Is(err, errNoWorker) && !c.all && c.namespace == "" {
+		return nil, wrongUsage(err)
+	}
 	if err != nil || !c.all {
 		return opened, err
 	}
@@ -116,12 +122,16 @@ func (c *planCommand) openWorkers(ctx context.Context, cmd *cobra.Command, args 
 	return opened, nil
 }
 
-func (c *planCommand) readWorkers(cmd *cobra.Command, path string) (all []*extensionsv1alpha1.Worker, _ error) {
-	file, err := manifest.Read(path, cmd.InOrStdin())
+func (c *planCommand) readWorkers(ctx context.Context, cmd *cobra.Command, r client.Reader) (all []*extensionsv1alpha1.Worker, _ error) {
+	file, err := readFiles(cmd, c.files)
 	if err != nil {
 		return nil, err
 	}
-	for _, document := range file.OfKind(extensionsv1alpha1.WorkerResource) {
+	for _, document := range file.Documents {
+		if document.Kind != extensionsv1alpha1.WorkerResource {
+			notef(cmd, "warning: %s is ignored, because its kind is not Worker", document)
+			continue
+		}
 		worker, err := decode[extensionsv1alpha1.Worker](cmd, document)
 		if err != nil {
 			return nil, err
@@ -133,6 +143,9 @@ func (c *planCommand) readWorkers(cmd *cobra.Command, path string) (all []*exten
 		case c.namespace != "" && worker.Namespace != c.namespace:
 			return nil, fmt.Errorf("%s is in namespace %s, not %s; leave --namespace out", document, worker.Namespace, c.namespace)
 		}
+		if err := requireStored(ctx, cmd, r, worker); err != nil {
+			return nil, err
+		}
 		all = append(all, worker)
 	}
 	if len(all) == 0 {
@@ -141,70 +154,18 @@ func (c *planCommand) readWorkers(cmd *cobra.Command, path string) (all []*exten
 	return all, nil
 }
 
-// decode warns of unknown fields, because a misspelt one would pass for a change that does nothing.
-func decode[T any](cmd *cobra.Command, document manifest.Document) (*T, error) {
-	object, unknown, err := manifest.Decode[T](document)
-	for _, field := range unknown {
-		notef(cmd, "warning: %s: the unknown field %s is ignored; check its spelling", document, field)
+// requireStored stops a mistyped name, or the wrong seed, from passing for a new Worker.
+func requireStored(ctx context.Context, cmd *cobra.Command, r client.Reader, worker *extensionsv1alpha1.Worker) error {
+	stored, err := findWorkers(ctx, r, worker.Namespace, nil)
+	switch {
+	case err != nil && !errors.Is(err, errNoWorker):
+		return err
+	case slices.Contains(kube.Names(stored), worker.Name):
+		return nil
+	case len(stored) > 0 || worker.ResourceVersion != "" || worker.Status.LastOperation != nil:
+		return fmt.Errorf("this seed has no Worker %s; check its name and namespace in the file, --context and --kubeconfig", client.ObjectKeyFromObject(worker))
+	default:
+		notef(cmd, "warning: this seed has no Worker %s, so it is planned as a new one", client.ObjectKeyFromObject(worker))
+		return nil
 	}
-	return object, err
-}
-
-type planReport struct {
-	Items []workerPlan `json:"items"`
-	// brief leaves out the Workers in which nothing would change.
-	brief bool
-}
-
-type workerPlan struct {
-	subject
-	// Rolls says that nodes would, or might, be replaced, updated or removed.
-	Rolls   bool     `json:"rolls"`
-	Changes []change `json:"changes,omitempty"`
-	table   string
-}
-
-type change struct {
-	Deployment string          `json:"deployment"`
-	Pool       string          `json:"pool"`
-	Action     actuator.Action `json:"action"`
-	Cause      string          `json:"cause,omitempty"`
-	From       int32           `json:"from"`
-	To         int32           `json:"to"`
-	Removed    []string        `json:"removed,omitempty"`
-	Held       string          `json:"held,omitempty"`
-}
-
-func (p *workerPlan) fill(plan *actuator.Plan) {
-	p.table = plan.String()
-	for _, c := range plan.Changes {
-		p.Changes = append(p.Changes, change{c.Deployment, c.Pool, c.Action, c.Cause, c.From, c.To, c.Removed, c.Held})
-		p.Rolls = p.Rolls || len(c.Removed) > 0 || slices.Contains([]actuator.Action{actuator.ActionRoll, actuator.ActionUpdateInPlace, actuator.ActionUnknown}, c.Action)
-	}
-}
-
-func (r planReport) text(out io.Writer) {
-	if len(r.Items) == 1 && !r.brief {
-		fmt.Fprint(out, r.Items[0].table)
-		return
-	}
-	counts := map[string]int{}
-	for _, p := range r.Items {
-		outcome := "unchanged"
-		switch {
-		case p.Error != "":
-			outcome = "failed"
-			fmt.Fprintf(out, "%s\nNo plan: %s\n\n", p.key(), p.Error)
-		case p.Rolls:
-			outcome = "rolls"
-		case slices.ContainsFunc(p.Changes, func(c change) bool { return c.Action != actuator.ActionUnchanged }):
-			outcome = "changes"
-		}
-		counts[outcome]++
-		if p.Error == "" && (outcome != "unchanged" || !r.brief) {
-			fmt.Fprintf(out, "%s\n%s\n", p.key(), p.table)
-		}
-	}
-	fmt.Fprintf(out, "%s: %d would lose or roll nodes, %d would change otherwise, %d unchanged, %d without a plan\n",
-		prose.Count(len(r.Items), "Worker"), counts["rolls"], counts["changes"], counts["unchanged"], counts["failed"])
 }

@@ -3,6 +3,8 @@ package cli_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -40,14 +42,16 @@ func TestPlanOfAFile(t *testing.T) {
 		from, to, table, message string
 		code                     int
 	}{
-		"a larger disk":  {from: "50Gi", to: "80Gi", table: `cpu-z1 +cpu +roll`, message: "would be replaced", code: 3},
-		"fewer machines": {from: "imum: 2", to: "imum: 1", table: `1 machine would go`, message: "or removed", code: 3},
-		"more machines":  {from: "imum: 2", to: "imum: 3", table: `cpu-z1 +cpu +scale +2 -> 3`},
-		"a typo":         {from: "region:", to: "regoin: x\n  region:", table: `unchanged`, message: "unknown field spec.regoin"},
-		"another type":   {from: "type: sim", to: "type: aws", message: `has spec.type "aws"`, code: 1},
-		"another kind":   {from: "kind: Worker", to: "kind: Shoot", message: "standard input holds 0 Workers", code: 1},
-		"no namespace":   {from: "namespace:", to: "generateName:", message: "set metadata.namespace", code: 1},
-		"a wrong number": {from: "maximum: 2", to: "maximum: two", message: "spec.pools.maximum", code: 1},
+		"a larger disk":   {from: "50Gi", to: "80Gi", table: `cpu-z1 +cpu +roll`, message: "would be replaced", code: 3},
+		"fewer machines":  {from: "imum: 2", to: "imum: 1", table: `1 machine would go`, message: "or removed", code: 3},
+		"more machines":   {from: "imum: 2", to: "imum: 3", table: `cpu-z1 +cpu +scale +2 -> 3`},
+		"a typo":          {from: "region:", to: "regoin: x\n  region:", table: `unchanged`, message: "unknown field spec.regoin"},
+		"another type":    {from: "type: sim", to: "type: aws", message: `has spec.type "aws"`, code: 1},
+		"another kind":    {from: "kind: Worker", to: "kind: Shoot", message: "standard input holds 0 Workers", code: 1},
+		"no namespace":    {from: "namespace:", to: "generateName:", message: "set metadata.namespace", code: 1},
+		"a mistyped name": {from: "name: worker", to: "name: wrker", message: "this seed has no Worker " + namespace + "/wrker", code: 1},
+		"a repeated key":  {from: "      version: 1.0.0", to: "      version: 2.0.0\n      version: 1.0.0", message: "already set", code: 1},
+		"a wrong number":  {from: "maximum: 2", to: "maximum: two", message: "spec.pools.maximum", code: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, sh := running(t)
@@ -125,4 +129,19 @@ func TestAllNamespacesListsEachKindOnce(t *testing.T) {
 		}
 		assert.Contains(t, counts, "Machine")
 	}
+}
+
+func TestPlanDropsNoInput(t *testing.T) {
+	r, sh := running(t)
+	unchanged := filepath.Join(t.TempDir(), "unchanged.yaml")
+	require.NoError(t, os.WriteFile(unchanged, []byte(manifestOf(t, r.Worker())+"---\nkind: Cluster\n"), 0o600))
+	sh.stdin = strings.ReplaceAll(manifestOf(t, r.Worker()), "50Gi", "80Gi")
+	assert.Contains(t, sh.run(3, "plan -f - -f "+unchanged).err, "(Cluster) is ignored")
+	sh.run(1, "plan --filename=")
+}
+
+func TestPlanShowsADeploymentThatIsBeingDeleted(t *testing.T) {
+	r, sh := running(t)
+	deleteDeployment(r)
+	assert.Contains(t, sh.run(3, "plan").out, "2 machines would go")
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/workerkit/workerkit/actuator/component"
-	"github.com/workerkit/workerkit/internal/manifest"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -93,7 +92,7 @@ func (c *recoverCommand) run(ctx context.Context, cmd *cobra.Command, _ []string
 		err = fmt.Errorf("%w; if the backup has every VM, add --complete-backup", err)
 	}
 	if err != nil {
-		return withResumeLine(ctx, cmd, nil, err)
+		return withResumeLine(ctx, cmd, nil, map[string]string{"namespace": to.Namespace, "context": c.to.resolvedContext()}, err)
 	}
 	result.Kept, result.Adopted, result.Unverified, result.Retired = done.Kept, done.Adopted, done.Unverified, done.Retired
 	result.summary = fmt.Sprintf("Recovered Worker %s in %s: %s kept, %d adopted.", result.Name, c.to.describe(to.Namespace), prose.Count(len(done.Kept), "machine"), len(done.Adopted))
@@ -101,18 +100,14 @@ func (c *recoverCommand) run(ctx context.Context, cmd *cobra.Command, _ []string
 }
 
 func (c *recoverCommand) readBackup(cmd *cobra.Command) (backup component.Backup, err error) {
-	var all manifest.File
-	for _, path := range c.files {
-		file, err := manifest.Read(path, cmd.InOrStdin())
-		if err != nil {
-			return backup, err
-		}
-		all.Documents = append(all.Documents, file.Documents...)
+	all, err := readFiles(cmd, c.files)
+	if err != nil {
+		return backup, err
 	}
 	found, states := all.OfKind(extensionsv1alpha1.WorkerResource), all.OfKind("ShootState")
 	if len(found) != 1 || len(states) > 1 {
 		return backup, fmt.Errorf("%s holds %s and %s; give one Worker, and at most one ShootState",
-			strings.Join(c.files, " with "), prose.Count(len(found), "Worker"), prose.Count(len(states), "ShootState"))
+			all.Name, prose.Count(len(found), "Worker"), prose.Count(len(states), "ShootState"))
 	}
 	if backup.Worker, err = decode[extensionsv1alpha1.Worker](cmd, found[0]); err == nil && len(states) == 1 {
 		backup.ShootState, err = decode[gardencorev1beta1.ShootState](cmd, states[0])

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,4 +90,10 @@ func (s *seedFlags) describe(namespace string) string {
 		return namespace
 	}
 	return namespace + " at " + config.Host
+}
+
+// resolvedContext is "" in a pod.
+func (s *seedFlags) resolvedContext() string {
+	config, _ := s.loader().RawConfig() // connect reports a kubeconfig that is wrong.
+	return cmp.Or(s.context, config.CurrentContext)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rollout"
-	"github.com/workerkit/workerkit/internal/shoot"
 )
 
 // Status returns the command that shows each Worker's phase, the progress of its pools,
@@ -33,7 +32,7 @@ func Status() *cobra.Command {
 			return err
 		}
 		items, failure := examineAll(ctx, opened.workers, func(ctx context.Context, worker *extensionsv1alpha1.Worker, result *workerStatus) error {
-			seen, err := observe(ctx, opened.reads, worker, machines.Tree)
+			seen, err := observe(ctx, cmd, opened.reads, worker, machines.Tree)
 			if err == nil {
 				result.fill(seen)
 			}
@@ -72,7 +71,7 @@ type poolStatus struct {
 }
 
 func (s *workerStatus) fill(o observation) {
-	s.Type, s.Phase, s.Hibernated, s.Pools = o.worker.Spec.Type, o.view.Phase(), shoot.WantsHibernation(o.cluster), poolsOf(o)
+	s.Type, s.Phase, s.Hibernated, s.Pools = o.worker.Spec.Type, o.view.Phase(), o.hibernated(), poolsOf(o)
 	if last := o.worker.Status.LastOperation; last != nil {
 		s.Operation, s.State = last.Type, last.State
 	}

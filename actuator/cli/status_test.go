@@ -26,19 +26,26 @@ func rollWith(fault actuatortest.Fault) func(*rig.Rig) {
 	}
 }
 
+func deleteDeployment(r *rig.Rig) {
+	r.StopMCM()
+	require.NoError(r.T, r.Client.Delete(r.T.Context(), r.Objects().Deployments[0]))
+}
+
 func TestStatusSaysWhatAWorkerWaitsForAndTheRemedy(t *testing.T) {
 	for name, c := range map[string]struct {
 		cause                     func(*rig.Rig)
 		phase, waitingFor, remedy string
 	}{
-		"nothing":       {func(*rig.Rig) {}, "Running", "^$", "^$"},
-		"hibernation":   {func(r *rig.Rig) { r.Hibernate(true, false); serve(r) }, "Running", "^$", "^$"},
-		"a roll":        {rollWith(actuatortest.Fault{StallBoot: true}), "Running", `cpu-z1 \(. old machines? left\)`, "^$"},
-		"the cloud":     {rollWith(actuatortest.Fault{CreateError: errors.New("no capacity")}), "Running", "no capacity", "remove that cause"},
-		"no extension":  {func(r *rig.Rig) { r.Request("reconcile") }, "Running", "the extension to begin", "type sim is running"},
-		"no request":    {(*rig.Rig).NewImage, "Running", "a request", "annotate worker worker gardener.cloud/operation=reconcile"},
-		"a stopped MCM": {(*rig.Rig).StopMCM, "Running", "machine-controller-manager to be started", "scale Deployment"},
-		"a move":        {func(r *rig.Rig) { r.Request("migrate"); serve(r) }, "Released", "its move", "restore it"},
+		"nothing":                          {func(*rig.Rig) {}, "Running", "^$", "^$"},
+		"hibernation":                      {func(r *rig.Rig) { r.Hibernate(true, false); serve(r) }, "Running", "^$", "^$"},
+		"a roll":                           {rollWith(actuatortest.Fault{StallBoot: true}), "Running", `cpu-z1 \(. old machines? left\)`, "^$"},
+		"the cloud":                        {rollWith(actuatortest.Fault{CreateError: errors.New("no capacity")}), "Running", "no capacity", "remove that cause"},
+		"no extension":                     {func(r *rig.Rig) { r.Request("reconcile") }, "Running", "the extension to begin", "type sim is running"},
+		"no request":                       {(*rig.Rig).NewImage, "Running", "a request", "annotate worker worker gardener.cloud/operation=reconcile"},
+		"a hibernation that has not begun": {func(r *rig.Rig) { r.Hibernate(true, false); r.StoreCluster() }, "Running", "a request to hibernate", "annotate"},
+		"a lost deployment":                {func(r *rig.Rig) { deleteDeployment(r); r.StartMCM() }, "Running", "create MachineDeployment .*cpu-z1 again", "annotate"},
+		"a stopped MCM":                    {(*rig.Rig).StopMCM, "Running", "machine-controller-manager to be started", "scale Deployment"},
+		"a move":                           {func(r *rig.Rig) { r.Request("migrate"); serve(r) }, "Released", "its move", "restore it"},
 		"a wrong setting": {func(r *rig.Rig) {
 			r.EditPool(func(p *extensionsv1alpha1.WorkerPool) { p.MachineImage.Name = "?" })
 			serve(r)
@@ -80,11 +87,19 @@ func TestCheckNamesWhatMakesAMigrationUnsafe(t *testing.T) {
 		cause   func(*rig.Rig)
 		reasons []string
 	}{
-		"nothing":       {func(*rig.Rig) {}, nil},
-		"a new spec":    {(*rig.Rig).NewImage, []string{"NotReconciled"}},
-		"a roll":        {rollWith(actuatortest.Fault{StallBoot: true}), []string{"UnfinishedOperation", "UnfinishedRoll"}},
-		"a done move":   {func(r *rig.Rig) { r.Request("migrate"); serve(r) }, []string{"WrongPhase"}},
-		"a failing VM":  {rollWith(actuatortest.Fault{CreateError: errors.New("quota")}), []string{"UnfinishedOperation", "UnfinishedRoll", "MachinesWithoutVM"}},
+		"nothing":              {func(*rig.Rig) {}, nil},
+		"a new spec":           {(*rig.Rig).NewImage, []string{"NotReconciled"}},
+		"a roll":               {rollWith(actuatortest.Fault{StallBoot: true}), []string{"UnfinishedOperation", "UnfinishedRoll"}},
+		"a done move":          {func(r *rig.Rig) { r.Request("migrate"); serve(r) }, []string{"WrongPhase"}},
+		"a failing VM":         {rollWith(actuatortest.Fault{CreateError: errors.New("quota")}), []string{"UnfinishedOperation", "UnfinishedRoll", "MachinesWithoutVM"}},
+		"a deleted deployment": {deleteDeployment, []string{"NotReconciled", "PendingDeletions"}},
+		"a scale-down":         {func(r *rig.Rig) { r.StopMCM(); r.Autoscale(1) }, []string{"PendingDeletions"}},
+		"a failed machine": {func(r *rig.Rig) {
+			r.StopMCM()
+			machine := r.Objects().Machines[0]
+			machine.Status.CurrentStatus.Phase = machinev1alpha1.MachineFailed
+			require.NoError(r.T, r.Client.Status().Update(r.T.Context(), machine))
+		}, []string{"FailedMachines"}},
 		"a large state": {padMachines, []string{"StateTooLarge"}},
 		"a deletion": {func(r *rig.Rig) {
 			r.Cloud.Inject(actuatortest.Fault{StallDrain: true})

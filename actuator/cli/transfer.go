@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,45 +74,45 @@ func (f *transferFlags) confirm(ctx context.Context, cmd *cobra.Command, questio
 		return nil
 	}
 	fmt.Fprintf(printable{cmd.ErrOrStderr()}, "%s [y/N] ", question)
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // No answer is a no.
-		answers <- line
-	}()
-	select {
-	case <-ctx.Done():
+	answer, err := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+	if err != nil {
 		notef(cmd, "")
+	}
+	switch {
+	case ctx.Err() != nil:
 		return exitError{errors.New("interrupted; nothing was changed"), exitInterrupted}
-	case answer := <-answers:
-		if !strings.HasSuffix(answer, "\n") {
-			notef(cmd, "")
-		}
-		if slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
-			return nil
-		}
+	case slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))):
+		return nil
+	default:
 		return errors.New("not confirmed, so nothing was changed; answer y, or add --yes")
 	}
 }
 
-// withResumeLine replaces the error of an interrupted command by the line that resumes it.
-func withResumeLine(ctx context.Context, cmd *cobra.Command, args []string, err error) error {
+// withResumeLine replaces the error of an interrupted command by the line that resumes it. That
+// has the resolved flags too, because the kubeconfig's current context may change until then.
+func withResumeLine(ctx context.Context, cmd *cobra.Command, args []string, resolved map[string]string, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
-	words := []string{cmd.CommandPath()}
+	words, advice := []string{cmd.CommandPath()}, "resume with"
 	for _, arg := range args {
 		words = append(words, shellQuote(arg))
 	}
-	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		values := []string{flag.Value.String()}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		values := []string{cmp.Or(resolved[flag.Name], flag.Value.String())}
 		if list, repeated := flag.Value.(pflag.SliceValue); repeated {
 			values = list.GetSlice()
 		}
+		if flag.Name == "filename" && slices.Contains(values, "-") {
+			advice = "give the backup on standard input again, and resume with"
+		}
 		for _, value := range values {
-			words = append(words, "--"+flag.Name+"="+shellQuote(value))
+			if flag.Changed || resolved[flag.Name] != "" {
+				words = append(words, "--"+flag.Name+"="+shellQuote(value))
+			}
 		}
 	})
-	return exitError{fmt.Errorf("interrupted; the VMs keep running, but the Worker may have no controller until you resume with:\n  %s", strings.Join(words, " ")), exitInterrupted}
+	return exitError{fmt.Errorf("interrupted; the VMs keep running, but nothing may replace a broken one until you %s:\n  %s", advice, strings.Join(words, " ")), exitInterrupted}
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:@=,+-]+$`)

@@ -105,6 +105,8 @@ func (r *recovery) checkCluster() error {
 		return fmt.Errorf("the destination has no Cluster %s with the Shoot: create it", r.values.Namespace)
 	case r.namedAfterAnotherShoot():
 		return fmt.Errorf("the backup's deployments are not named after %q: give the destination's Cluster the Shoot's status.technicalID", helper.TechnicalID(r.wanted, r.cluster))
+	case r.areOfAnotherShoot(slices.Collect(maps.Keys(r.result.Snapshot.MachineDeployments))):
+		return fmt.Errorf("the backup's machine state is not named after %q, so it is another Shoot's: give the ShootState of this one", helper.TechnicalID(r.wanted, r.cluster))
 	case shoot.Failed(r.cluster):
 		return errors.New("the Shoot in the destination's Cluster has failed, so the extension would skip its Worker: retry the Shoot")
 	case shoot.WantsHibernation(r.cluster) && len(r.result.Snapshot.Machines()) > 0:
@@ -123,6 +125,10 @@ func (r *recovery) namedAfterAnotherShoot() bool {
 			names = append(names, published.Name)
 		}
 	}
+	return r.areOfAnotherShoot(names)
+}
+
+func (r *recovery) areOfAnotherShoot(names []string) bool {
 	own := helper.TechnicalID(r.wanted, r.cluster) + "-"
 	return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool {
 		return strings.HasPrefix(name, own) || !strings.HasPrefix(name, v1beta1constants.TechnicalIDPrefix)

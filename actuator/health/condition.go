@@ -10,6 +10,7 @@ import (
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -48,7 +49,7 @@ type reconciler struct {
 	unobserved *utilcache.Expiring
 }
 
-// Reconcile checks one namespace. Nothing is read from the API server while it is healthy.
+// Reconcile checks one namespace. It reads the Cluster from the API server only if no deployment has replicas.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	var list extensionsv1alpha1.WorkerList
 	if err := r.cached.List(ctx, &list, client.InNamespace(request.Namespace), client.UnsafeDisableDeepCopy); err != nil {
@@ -85,7 +86,8 @@ func (r *reconciler) judge(ctx context.Context, namespace string) (verdict.Verdi
 	}
 	controller, err := mcm.Read(ctx, r.controllers, namespace)
 	found := verdict.Of(seen.Deployments, controller)
-	if err != nil || len(found.Problems)+len(found.Notes) == 0 {
+	awake := slices.ContainsFunc(seen.Deployments, func(d *machinev1alpha1.MachineDeployment) bool { return d.Spec.Replicas > 0 })
+	if err != nil || awake || len(found.Problems)+len(found.Notes) == 0 {
 		return found, err
 	}
 	cluster, err := helper.ReadCluster(ctx, r.live, namespace)

@@ -78,6 +78,11 @@ func TestTheConditionNamesTheCause(t *testing.T) {
 		"a preserved machine": {cause: func(r *rig.Rig) {
 			editStatus(r, func(s *machinev1alpha1.MachineDeploymentStatus) { s.PreservedFailedReplicas = 1 })
 		}, verdict: healthy, message: "1 machine failed and preserved"},
+		"a hibernation that has not begun": {cause: func(r *rig.Rig) {
+			r.Hibernate(true, false)
+			r.StoreCluster()
+			r.StopMCM()
+		}, verdict: healthy, message: "machine-controller-manager is stopped"},
 		"hibernation": {cause: func(r *rig.Rig) {
 			r.Hibernate(true, false)
 			r.StoreCluster()

@@ -14,6 +14,7 @@ func main() {
 	root := &cobra.Command{
 		Use:         "kubectl-worker",
 		Short:       "Look at, pause, move and recover the Workers of a Gardener seed",
+		Long:        "Look at, pause, move and recover the Workers of a Gardener seed.\nThe command plan needs a provider, so the extension's own binary has it.",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl worker"},
 	}
 	root.AddCommand(cli.Status(), cli.Check(), cli.Inspect(), cli.Move(), cli.Recover(), cli.Pause(), cli.Resume())

@@ -2,6 +2,8 @@
 package manifest
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,7 +15,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	kjson "sigs.k8s.io/json"
 )
@@ -24,50 +25,47 @@ type File struct {
 	Documents []Document
 }
 
-// Document is one object. It need not be a Kubernetes object, so its fields may be empty.
+// Document is one object. Origin says where it is, such as "dump.yaml, document 1 (Worker prod)".
 type Document struct {
-	// Origin says where it is, such as "dump.yaml, document 1, item 3".
 	Origin, APIVersion, Kind, Namespace, Name string
 	JSON                                      json.RawMessage
 }
 
-func (d Document) String() string {
-	if what := strings.TrimSpace(d.Kind + " " + d.Name); what != "" {
-		return fmt.Sprintf("%s (%s)", d.Origin, what)
-	}
-	return d.Origin
-}
+func (d Document) String() string { return d.Origin }
 
 // Read reads the file at path, or stdin if path is "-".
 func Read(path string, stdin io.Reader) (*File, error) {
 	if path == "-" {
 		return Parse("standard input", stdin)
 	}
-	f, err := os.Open(path)
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w; give the path of a YAML or JSON file, or - for standard input", err)
 	}
-	defer f.Close() //nolint:errcheck // Nothing was written.
-	return Parse(path, f)
+	return Parse(path, bytes.NewReader(data))
 }
 
 // Parse reads r to its end. Errors call it by name.
 func Parse(name string, r io.Reader) (*File, error) {
-	file, decoder := &File{Name: name}, yaml.NewYAMLOrJSONDecoder(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 4096)
-	for n := 1; ; n++ {
-		d := Document{Origin: fmt.Sprintf("%s, document %d", name, n)}
-		switch err := decoder.Decode(&d.JSON); {
-		case errors.Is(err, io.EOF) && len(file.Documents) == 0:
-			return nil, fmt.Errorf("%s holds no object; if kubectl wrote it, check the namespace that it was given", name)
-		case errors.Is(err, io.EOF):
-			return file, nil
-		case err != nil:
-			return nil, fmt.Errorf("%s: %w; give YAML or JSON, saved as UTF-8 or with a byte-order mark", d, err)
-		}
-		if err := file.add(d); err != nil {
-			return nil, err
+	file, parts, n := &File{Name: name}, yaml.NewYAMLReader(bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))), 1
+	for part, err := parts.Read(); !errors.Is(err, io.EOF); part, err = parts.Read() {
+		// Of a repeated key, the decoder would silently keep the last value.
+		err = cmp.Or(err, yaml.UnmarshalStrict(part, new(json.RawMessage)))
+		for decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(part), len(part)); ; n++ {
+			d := Document{Origin: fmt.Sprintf("%s, document %d", name, n)}
+			if err := cmp.Or(err, decoder.Decode(&d.JSON)); errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return nil, fmt.Errorf("%s: %w; give YAML or JSON in UTF-8 or with a byte-order mark, and --- between objects", d, err)
+			} else if err := file.add(d); err != nil {
+				return nil, err
+			}
 		}
 	}
+	if len(file.Documents) == 0 {
+		return nil, fmt.Errorf("%s holds no object; if kubectl wrote it, check the namespace that it was given", name)
+	}
+	return file, nil
 }
 
 // add takes an object's kind from d if it has none, as the items of a typed List may not.
@@ -76,9 +74,9 @@ func (f *File) add(d Document) error {
 		return nil
 	}
 	var head struct {
-		metav1.TypeMeta
-		Metadata struct{ Namespace, Name string }
-		Items    []json.RawMessage
+		APIVersion, Kind string
+		Metadata         struct{ Namespace, Name string }
+		Items            []json.RawMessage
 	}
 	if err := json.Unmarshal(d.JSON, &head); err != nil {
 		return fmt.Errorf("%s is no object; give a manifest, as kubectl get -o yaml prints it: %w", d, err)
@@ -86,6 +84,7 @@ func (f *File) add(d Document) error {
 	d.APIVersion, d.Kind, d.Namespace, d.Name = cmp.Or(head.APIVersion, d.APIVersion), cmp.Or(head.Kind, d.Kind), head.Metadata.Namespace, head.Metadata.Name
 	itemKind, isList := strings.CutSuffix(d.Kind, "List")
 	if !isList {
+		d.Origin += strings.TrimSuffix(" ("+strings.TrimSpace(d.Kind+" "+d.Name)+")", " ()")
 		f.Documents = append(f.Documents, d)
 		return nil
 	}

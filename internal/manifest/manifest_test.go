@@ -83,13 +83,6 @@ func TestDocumentNeedsNoKind(t *testing.T) {
 	assert.JSONEq(t, `{"state":"H4sI"}`, string(file.Documents[0].JSON))
 }
 
-func TestMergedKeysMayBeOverridden(t *testing.T) {
-	file, err := parse("a: &base {size: 1, zone: east}\nb:\n  <<: *base\n  size: 2\n")
-
-	require.NoError(t, err)
-	assert.JSONEq(t, `{"a":{"size":1,"zone":"east"},"b":{"size":2,"zone":"east"}}`, string(file.Documents[0].JSON))
-}
-
 func TestErrorsNameThePlaceAndTheRemedy(t *testing.T) {
 	for name, tc := range map[string]struct{ text, want string }{
 		"nothing":               {"", "in.yaml holds no object"},
@@ -97,9 +90,11 @@ func TestErrorsNameThePlaceAndTheRemedy(t *testing.T) {
 		"empty List":            {"kind: List\nitems: []\n", "check the namespace"},
 		"kubectl's table":       {"NAME TYPE\nw    sim\n", "document 1 is no object.*-o yaml"},
 		"tab":                   {pearYAML + "---\na:\n\tb: c\n", "in.yaml, document 2: .*line 2"},
+		"missing separator":     {pearYAML + pearYAML, `(?s)document 1: .*line 5: key "apiVersion" already set.*--- between`},
+		"repeated key":          {`{"a":{"b":1,"b":2}}`, `key "b" already set`},
 		"truncated JSON":        {pearJSON + appleJSON[:30], "in.yaml, document 2: "},
 		"numeric name":          {"metadata:\n  name: 7\n", "document 1 .*Metadata.Name"},
-		"Latin-1":               {"a: s\xfc\xdf\n", "document 1: .*saved as UTF-8"},
+		"Latin-1":               {"a: s\xfc\xdf\n", "document 1: .*in UTF-8"},
 		"UTF-16 without a mark": {"a\x00:\x00 \x00b\x00", "document 1: .*byte-order mark"},
 		"binary":                {"\x1f\x8b\x08\x00\x00\x00", "document 1: .*give YAML or JSON"},
 	} {

@@ -1,4 +1,4 @@
-# The spec.type of the provider's Workers.
+# The program's cli.Provider.Type. It only names the chart's objects.
 type: sim
 # Your build of the folder above.
 image: provider-sim:dev

@@ -41,7 +41,10 @@ spec:
             - --health-bind-address=:8081
             - --metrics-bind-address=:8080
             - --leader-election-namespace={{ .Release.Namespace }}
-            - --extension-classes={{ join "," .Values.extensionClasses }}
+            - --leader-election-id=provider-{{ .Values.type }}-leader-election
+            {{- with .Values.extensionClasses }}
+            - --extension-classes={{ join "," . }}
+            {{- end }}
             {{- if .Values.health.enabled }}
             - --heartbeat-namespace={{ .Release.Namespace }}
             {{- end }}
