@@ -94,16 +94,17 @@ func TestRecoverRestoresABackup(t *testing.T) {
 		assert.Contains(t, sh.run(0, "recover -f - --dry-run").out, "from a backup with 2 machines")
 		requireNoWorker(t, to)
 
-		assert.Contains(t, sh.run(1, "recover -f - --source-fenced --yes").err, "--complete-backup")
-		assert.Contains(t, sh.run(0, "recover -f - --source-fenced --yes --complete-backup").out, "2 machines kept, 0 adopted")
-		assert.Equal(t, want, to.Machines())
-		from.RequireUntouched(before)
-
 		backup := sh.stdin
 		sh.stdin += `---
 {"kind":"ShootState","spec":{"gardener":[{"name":"machine-state","type":"machine-state","data":{"machineDeployments":{"shoot--other-cpu":{"replicas":1}}}}]}}`
 		assert.Contains(t, sh.run(1, "recover -f - --dry-run").err, "it is another Shoot's")
 		sh.stdin = backup + "---\n" + backup
 		assert.Contains(t, sh.run(1, "recover -f - --dry-run").err, "holds 2 Workers and 0 ShootStates")
+
+		sh.stdin = backup
+		assert.Contains(t, sh.run(1, "recover -f - --source-fenced --yes").err, "--complete-backup")
+		assert.Contains(t, sh.run(0, "recover -f - --source-fenced --yes --complete-backup").out, "2 machines kept, 0 adopted")
+		assert.Equal(t, want, to.Machines())
+		from.RequireUntouched(before)
 	})
 }

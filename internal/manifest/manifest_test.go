@@ -92,7 +92,7 @@ func TestErrorsNameThePlaceAndTheRemedy(t *testing.T) {
 		"tab":                   {pearYAML + "---\na:\n\tb: c\n", "in.yaml, document 2: .*line 2"},
 		"missing separator":     {pearYAML + pearYAML, `(?s)document 1: .*line 5: key "apiVersion" already set.*--- between`},
 		"repeated key":          {`{"a":{"b":1,"b":2}}`, `key "b" already set`},
-		"truncated JSON":        {pearJSON + appleJSON[:30], "in.yaml, document 2: "},
+		"truncated JSON":        {pearJSON + appleJSON[:30], "in.yaml, document 1: .*end of stream"},
 		"numeric name":          {"metadata:\n  name: 7\n", "document 1 .*Metadata.Name"},
 		"Latin-1":               {"a: s\xfc\xdf\n", "document 1: .*in UTF-8"},
 		"UTF-16 without a mark": {"a\x00:\x00 \x00b\x00", "document 1: .*byte-order mark"},
