@@ -74,8 +74,7 @@ linters:
               desc: the packages beneath actuator build on it, not the reverse
         internal:
           list-mode: lax
-          # The scenario suite and the rig are test code that several packages share.
-          files: ["${base-path}/internal/**", "!${base-path}/internal/scenario/**", "!${base-path}/internal/rig/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/testing/**", "!$test"]
           allow:
             - github.com/workerkit/workerkit/delegate
             - github.com/workerkit/workerkit/helper
@@ -104,8 +103,6 @@ linters:
             - $all
             - "!$test"
             - "!${base-path}/examples/**"
-            - "!${base-path}/internal/scenario/**"
-            - "!${base-path}/internal/rig/**"
             - "!${base-path}/test/**"
           deny:
             - pkg: github.com/workerkit/workerkit/examples

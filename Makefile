@@ -16,7 +16,7 @@ unit: ## Run the quick unit tests
 # The tests in test/ mostly wait for servers, so more of them run at once than there are cores.
 test: ## Run all unit tests with the race detector, then test/ on real API servers
 	go test -race -short -timeout 25m ./...
-	go test -timeout 15m ./actuator/component ./internal/chaos ./internal/upgrade ./internal/adversary
+	go test -timeout 15m ./actuator/component ./internal/testing/chaos ./internal/testing/upgrade ./internal/testing/adversary
 	assets="$$(hack/envtest-assets)" && cd test && \
 		KUBEBUILDER_ASSETS="$$assets" go test -timeout 25m -parallel 16 ./...
 
@@ -26,7 +26,7 @@ fuzz: ## Fuzz the state decoder for FUZZTIME
 
 CHAOS_RUNS ?= 10000
 chaos: ## Make CHAOS_RUNS seeded random runs with faults and with adversaries, or replay CHAOS_SEED
-	CHAOS_RUNS=$(if $(CHAOS_SEED),1,$(CHAOS_RUNS)) CHAOS_SEED=$(CHAOS_SEED) go test -v -run TestRandom -timeout 2h ./internal/chaos ./internal/adversary
+	CHAOS_RUNS=$(if $(CHAOS_SEED),1,$(CHAOS_RUNS)) CHAOS_SEED=$(CHAOS_SEED) go test -v -run TestRandom -timeout 2h ./internal/testing/chaos ./internal/testing/adversary
 
 bench: ## Compare with Gardener's implementation on a real API server
 	$(MAKE) -C test bench

@@ -9,8 +9,8 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
 )
 
@@ -83,7 +83,7 @@ func readAtOnce(ctx context.Context, r client.Reader, worker *extensionsv1alpha1
 			return err
 		}
 	}
-	if err := parallel.All(ctx, read(&live, machines.Tree), read(&classes, machines.Classes), read(&secrets, machines.Secrets)); err != nil {
+	if err := steps.InParallel(ctx, read(&live, machines.Tree), read(&classes, machines.Classes), read(&secrets, machines.Secrets)); err != nil {
 		return nil, err
 	}
 	live.Classes, live.Secrets = classes.Classes, secrets.Secrets

@@ -11,7 +11,6 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/steps"
@@ -95,7 +94,7 @@ func (o *operation) rebuildClasses(ctx context.Context) error {
 		}
 		o.announce(corev1.EventTypeWarning, "ClassRebuilt", "Machines use MachineClass %s, which was missing. It is now a copy of %s", name, successor.Name)
 	}
-	return parallel.Each(ctx, live.OldClassesWithoutSecret(), func(ctx context.Context, class *machinev1alpha1.MachineClass) error {
+	return steps.EachInParallel(ctx, live.OldClassesWithoutSecret(), func(ctx context.Context, class *machinev1alpha1.MachineClass) error {
 		return o.lendSecret(ctx, class, classes[successors[class.Name]])
 	})
 }

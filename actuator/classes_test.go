@@ -18,7 +18,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 // forceAway deletes an object in spite of its finalizers.

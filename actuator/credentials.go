@@ -11,7 +11,7 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // renewCredentials points classes at the Worker's credentials. No delegate
@@ -19,7 +19,7 @@ import (
 // never be deleted.
 func renewCredentials(ctx context.Context, c client.Writer, worker *extensionsv1alpha1.Worker, classes []*machinev1alpha1.MachineClass) error {
 	current := machines.Credentials(worker)
-	return parallel.Each(ctx, classes, func(ctx context.Context, class *machinev1alpha1.MachineClass) error {
+	return steps.EachInParallel(ctx, classes, func(ctx context.Context, class *machinev1alpha1.MachineClass) error {
 		if ref := class.CredentialsSecretRef; current.Name == "" || ref != nil && machines.SecretKey(*ref, class.Namespace) == current {
 			return nil
 		}

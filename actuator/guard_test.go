@@ -18,7 +18,7 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper/pools"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 // useRelease gives the rig a guarded provider whose hash depends on its version.

@@ -15,10 +15,10 @@ import (
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/controller"
-	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/provider"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"

@@ -17,7 +17,6 @@ import (
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/metrics"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -110,7 +109,7 @@ func (o *operation) leaveToGardenlet(ctx context.Context) error {
 			objects = append(objects, object)
 		}
 	}
-	if err := parallel.Each(ctx, objects, func(ctx context.Context, object client.Object) error {
+	if err := steps.EachInParallel(ctx, objects, func(ctx context.Context, object client.Object) error {
 		before := object.DeepCopyObject().(client.Object)
 		before.SetAnnotations(changed[object])
 		if err := o.client.Patch(ctx, object, client.MergeFrom(before)); client.IgnoreNotFound(err) != nil {

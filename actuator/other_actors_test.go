@@ -20,7 +20,7 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 const meltdown = "dependency-watchdog.gardener.cloud/meltdown-protection-active"

@@ -20,7 +20,7 @@ import (
 	"github.com/workerkit/workerkit/delegate/mock"
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )

@@ -13,8 +13,8 @@ import (
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/steps"
 )
 
@@ -22,7 +22,7 @@ func (o *operation) newDelegate(ctx context.Context) error {
 	if o.factory == nil {
 		return errors.New("the actuator has no delegate factory: pass one to New")
 	}
-	if err := metrics.Call(ctx, "WorkerDelegate", func(ctx context.Context) (err error) {
+	if err := delegates.Call(ctx, "WorkerDelegate", func(ctx context.Context) (err error) {
 		o.delegate, err = o.factory.WorkerDelegate(ctx, o.worker, o.cluster)
 		return err
 	}); err != nil {
@@ -41,7 +41,7 @@ func call[Interface any](o *operation, name string, method func(Interface, conte
 		if !ok {
 			return nil
 		}
-		return metrics.Call(ctx, name, func(ctx context.Context) error { return method(implementation, ctx) })
+		return delegates.Call(ctx, name, func(ctx context.Context) error { return method(implementation, ctx) })
 	}
 }
 

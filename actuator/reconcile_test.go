@@ -41,12 +41,12 @@ import (
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/delegate/mock"
 	"github.com/workerkit/workerkit/helper"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/poolhash"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 type pool = extensionsv1alpha1.WorkerPool

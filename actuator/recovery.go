@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/cloud"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
@@ -27,13 +27,13 @@ func (r *reconciliation) refuseIfVMsRun(ctx context.Context) error {
 	if !lists || r.view.Objects || len(r.goal.Wanted) == 0 {
 		return nil
 	}
-	vms, err := cloud.List(ctx, lister, r.worker)
+	vms, err := delegates.ListVMs(ctx, lister, r.worker)
 	if err != nil || len(vms) == 0 {
 		return err
 	}
 	return fmt.Errorf("%w: %s has no machine objects, but the cloud has %s, which MCM would delete: %s; "+
 		"make sure that no other seed runs this Shoot, and then adopt them by annotating the Worker with %s=%s",
-		restore.ErrMissingState, kube.Describe(r.worker), prose.Count(len(vms), "VM"), prose.List(cloud.Describe(vms)),
+		restore.ErrMissingState, kube.Describe(r.worker), prose.Count(len(vms), "VM"), prose.List(delegates.DescribeVMs(vms)),
 		v1beta1constants.GardenerOperation, v1beta1constants.GardenerOperationRestore)
 }
 

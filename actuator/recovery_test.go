@@ -15,7 +15,7 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/delegate/mock"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/restore"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 func pacedPool(size int32, surge, unavailable string, zones ...string) pool {

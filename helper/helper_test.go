@@ -21,7 +21,7 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 func TestZoneSharesAddUpAndFavourTheFirstZones(t *testing.T) {

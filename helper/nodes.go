@@ -45,7 +45,7 @@ func NodeLister(connect func(context.Context, *extensionsv1alpha1.Worker) (clien
 		if err != nil {
 			return nil, fmt.Errorf("connecting to the Shoot of %s: %w", kube.Describe(worker), err)
 		}
-		nodes, err := kube.List[*corev1.Node](ctx, reader, func() client.ObjectList { return &corev1.NodeList{} })
+		nodes, err := kube.List[*corev1.Node](ctx, reader, &corev1.NodeList{})
 		if err != nil {
 			return nil, fmt.Errorf("listing the Nodes in the Shoot of %s: %w", kube.Describe(worker), err)
 		}

@@ -15,18 +15,18 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/parallel"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/steps"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"
 )
 
 func run(r *rig.Rig) (*migrate.Result, error) {
-	return migrate.Run(parallel.WithLimit(r.T.Context(), 1), r.SDK(), r.Worker())
+	return migrate.Run(steps.WithLimit(r.T.Context(), 1), r.SDK(), r.Worker())
 }
 
 func isMachine(object state.Object) bool { return object.Kind == "Machine" }

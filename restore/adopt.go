@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/cloud"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/rollout"
@@ -35,14 +35,14 @@ type adoption struct {
 	unlisted sets.Set[string]
 
 	adopted, unverified, gone []string
-	unfit                     []cloud.VM
+	unfit                     []delegates.VM
 	grown                     sets.Set[string]
 }
 
 // newcomer is a VM that the snapshot lacks.
 type newcomer struct {
-	cloud.VM
-	origin cloud.Origin
+	delegates.VM
+	origin machines.Origin
 }
 
 func (a *adoption) run() {
@@ -78,7 +78,7 @@ func (a *adoption) sortNewcomers(deployments []string) map[string][]newcomer {
 	a.unfit = a.found.surplus
 	byDeployment, taken, live := map[string][]newcomer{}, sets.New[string](), kube.ByName(a.live.Machines)
 	for _, vm := range a.found.unknown {
-		origin, fits := cloud.OriginOf(vm.Machine, deployments)
+		origin, fits := machines.OriginOf(vm.Machine, deployments)
 		switch machine := live[vm.Machine]; {
 		case machine != nil && machine.Spec.ProviderID == vm.ID && (!fits || machine.DeletionTimestamp != nil):
 			// It has a Machine, of which MCM takes care.
@@ -105,7 +105,7 @@ func (a *adoption) forgetChangedVMs(saved *state.Deployment) {
 // nil for a deployment that is no longer generated.
 func (a *adoption) adoptInto(saved *state.Deployment, wanted *delegate.MachineDeployment, newcomers []newcomer) sets.Set[string] {
 	joined := sets.New[string]()
-	join := func(set *machinev1alpha1.MachineSet, vm cloud.VM, how string) {
+	join := func(set *machinev1alpha1.MachineSet, vm delegates.VM, how string) {
 		machine := machineFor(vm, set, how)
 		if a.found.nodesHaveOwnNames {
 			delete(machine.Labels, machinev1alpha1.NodeLabelKey) // MCM would drain no node of a wrong name.
@@ -224,7 +224,7 @@ func commonestSet(members []newcomer) (name string) {
 
 // machineFor guesses that the node is named after the Machine, because a driver without
 // GetMachineStatus needs the label. The others correct it in a Machine without a priority.
-func machineFor(vm cloud.VM, set *machinev1alpha1.MachineSet, how string) machinev1alpha1.Machine {
+func machineFor(vm delegates.VM, set *machinev1alpha1.MachineSet, how string) machinev1alpha1.Machine {
 	template := set.Spec.Template.DeepCopy()
 	delete(template.Annotations, machines.PriorityAnnotation)
 	template.Spec.ProviderID = vm.ID

@@ -12,13 +12,13 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/carry"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/metrics"
 )
 
 func (r *replay) deployClasses(ctx context.Context) error {
-	return metrics.Call(ctx, "DeployMachineClasses", r.delegate.DeployMachineClasses)
+	return delegates.Call(ctx, "DeployMachineClasses", r.delegate.DeployMachineClasses)
 }
 
 // restoreOldClasses creates the classes that the delegate no longer generates: those of

@@ -8,7 +8,7 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/workerkit/workerkit/internal/cloud"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/state"
 )
@@ -16,9 +16,9 @@ import (
 // comparison is how a snapshot differs from the cloud's list.
 type comparison struct {
 	// unknown are the VMs that have no saved Machine. A name may occur more than once.
-	unknown []cloud.VM
+	unknown []delegates.VM
 	// surplus are the VMs whose name is that of a saved Machine that has another one.
-	surplus []cloud.VM
+	surplus []delegates.VM
 	// changed names the saved Machines that are listed with a new ID.
 	changed sets.Set[string]
 	// gone names the saved Machines that have no VM.
@@ -30,12 +30,12 @@ type comparison struct {
 }
 
 type spellings struct {
-	listed cloud.VM
+	listed delegates.VM
 	saved  string
 }
 
 // compare matches by provider ID, and then by name.
-func compare(snapshot *state.Snapshot, vms []cloud.VM) comparison {
+func compare(snapshot *state.Snapshot, vms []delegates.VM) comparison {
 	byName := make(map[string]*machinev1alpha1.Machine, len(vms))
 	byID := make(map[string]*machinev1alpha1.Machine, len(vms))
 	ownNames := false
@@ -46,7 +46,7 @@ func compare(snapshot *state.Snapshot, vms []cloud.VM) comparison {
 		}
 	}
 	c := comparison{changed: sets.New[string](), gone: sets.KeySet(byName), nodesHaveOwnNames: ownNames}
-	var unmatched []cloud.VM
+	var unmatched []delegates.VM
 	for _, vm := range vms {
 		switch namesake := byName[vm.Machine]; {
 		case byID[vm.ID] != nil:

@@ -15,9 +15,9 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -47,7 +47,7 @@ func (r *replay) resumeDeletions(ctx context.Context) error {
 	present := kube.ByName(r.live.Machines)
 	deleting := kube.Filter(r.plan.machines, wasDeleting)
 	r.result.Deleting = kube.Names(deleting)
-	return parallel.Each(ctx, deleting, func(ctx context.Context, saved *machinev1alpha1.Machine) error {
+	return steps.EachInParallel(ctx, deleting, func(ctx context.Context, saved *machinev1alpha1.Machine) error {
 		machine := present[saved.Name].DeepCopy()
 		if machine.DeletionTimestamp != nil {
 			return nil
@@ -72,7 +72,7 @@ func (r *replay) createSets(ctx context.Context) error {
 	}
 	// MCM takes the room for a surge from the sets' status. Left at 0, the sets
 	// of an unfinished roll would get a second surge on top of the first.
-	return parallel.Each(ctx, r.plan.rolling, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
+	return steps.EachInParallel(ctx, r.plan.rolling, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
 		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"replicas":%d}}`, set.Spec.Replicas))
 		err := r.client.Status().Patch(ctx, set.DeepCopy(), patch)
 		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
@@ -109,7 +109,7 @@ func create[T client.Object](ctx context.Context, r *replay, saved, live []T) er
 		created = sets.New[string]()
 	)
 	absent := kube.Filter(saved, func(object T) bool { return !existing.Has(object.GetName()) })
-	err := parallel.Each(ctx, absent, func(ctx context.Context, object T) error {
+	err := steps.EachInParallel(ctx, absent, func(ctx context.Context, object T) error {
 		// A copy, so that what is read back is compared with what was saved.
 		if err := r.client.Create(ctx, object.DeepCopyObject().(client.Object)); client.IgnoreAlreadyExists(err) != nil {
 			return fmt.Errorf("restoring %s: %w", kube.Describe(object), err)

@@ -14,7 +14,7 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // removeLateObjects cleans up after a replay that another replica has overtaken. If a
@@ -61,7 +61,7 @@ func (r *replay) discardDrained(ctx context.Context, kind machines.Kinds) error 
 		// The class tells, where a second stale replica has created the deployment again.
 		return removed[name] != nil && (deployments[name] == nil || deployments[name].DeletionTimestamp != nil || classes[classOf[object]] == nil)
 	})
-	return parallel.Each(ctx, drained, func(ctx context.Context, object client.Object) error {
+	return steps.EachInParallel(ctx, drained, func(ctx context.Context, object client.Object) error {
 		return r.discard(ctx, object, classes[classOf[object]] != nil)
 	})
 }
@@ -94,7 +94,7 @@ func (r *replay) discardEmptyMachines(ctx context.Context) error {
 		return err
 	}
 	r.live.Machines = slices.DeleteFunc(r.live.Machines, func(m *machinev1alpha1.Machine) bool { return slices.Contains(empty, m) })
-	return parallel.Each(ctx, empty, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
+	return steps.EachInParallel(ctx, empty, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
 		return r.discard(ctx, machine, false)
 	})
 }

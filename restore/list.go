@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/cloud"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
@@ -37,13 +37,13 @@ func (r *replay) compareWithCloud(ctx context.Context) error {
 	if !lists {
 		return nil
 	}
-	vms, err := cloud.List(ctx, lister, r.worker)
+	vms, err := delegates.ListVMs(ctx, lister, r.worker)
 	if err != nil {
 		return err
 	}
 	// Of two VMs with one name the first gets the Machine, so one that is given up comes last.
 	if r.worker.Annotations[AbandonVMsAnnotation] != "" {
-		givenUp := func(vm cloud.VM) bool { return workers.AbandonsVM(r.worker, vm.ID, "") }
+		givenUp := func(vm delegates.VM) bool { return workers.AbandonsVM(r.worker, vm.ID, "") }
 		vms = slices.Concat(slices.DeleteFunc(slices.Clone(vms), givenUp), kube.Filter(vms, givenUp))
 	}
 	if err := r.preferServedObjects(ctx, vms); err != nil {
@@ -73,7 +73,7 @@ func (r *replay) compareWithCloud(ctx context.Context) error {
 	return nil
 }
 
-func (r *replay) refuseDoubtfulList(found comparison, vms []cloud.VM) error {
+func (r *replay) refuseDoubtfulList(found comparison, vms []delegates.VM) error {
 	switch {
 	case found.otherForm != nil && len(found.unknown) > 0:
 		return fmt.Errorf("%w for %s: ListVMs returns %s, and that Machine was saved with provider ID %s; "+
@@ -82,15 +82,15 @@ func (r *replay) refuseDoubtfulList(found comparison, vms []cloud.VM) error {
 	case shoot.WantsHibernation(r.cluster) && len(vms) > 0 &&
 		(r.recovering() || len(found.unknown) == len(vms) || shoot.Hibernated(r.cluster) && len(found.unknown) > 0):
 		return fmt.Errorf("%w: the Cluster of %s asks for hibernation, which would delete the VMs %s; if the Cluster is out of date, turn hibernation off in it; "+
-			"otherwise delete the VMs in the cloud", ErrUnwanted, kube.Describe(r.worker), prose.List(cloud.Describe(vms)))
+			"otherwise delete the VMs in the cloud", ErrUnwanted, kube.Describe(r.worker), prose.List(delegates.DescribeVMs(vms)))
 	default:
 		return nil
 	}
 }
 
 // giveUp refuses VMs that fit no deployment, unless an operator has abandoned them.
-func (r *replay) giveUp(unfit, all []cloud.VM) error {
-	kept := kube.Filter(unfit, func(vm cloud.VM) bool { return !workers.AbandonsVM(r.worker, vm.ID, vm.Machine) })
+func (r *replay) giveUp(unfit, all []delegates.VM) error {
+	kept := kube.Filter(unfit, func(vm delegates.VM) bool { return !workers.AbandonsVM(r.worker, vm.ID, vm.Machine) })
 	if len(kept) == 0 {
 		for _, vm := range unfit {
 			r.result.LeftOut = append(r.result.LeftOut, state.Omission{Machine: vm.Machine, ProviderID: vm.ID, Reason: "its VM fits no deployment, and was given up"})
@@ -105,9 +105,9 @@ func (r *replay) giveUp(unfit, all []cloud.VM) error {
 			ids = append(ids, vm.ID)
 		}
 	}
-	described := cloud.Describe(kept)
+	described := delegates.DescribeVMs(kept)
 	for i, vm := range kept {
-		if twin := slices.IndexFunc(all, func(other cloud.VM) bool { return other.Machine == vm.Machine && other != vm }); twin >= 0 {
+		if twin := slices.IndexFunc(all, func(other delegates.VM) bool { return other.Machine == vm.Machine && other != vm }); twin >= 0 {
 			described[i] += ", named like " + all[twin].ID
 		}
 	}

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/release"
 	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/steps"
@@ -76,9 +76,9 @@ func (r *replay) loadSnapshot(ctx context.Context) (err error) {
 func (r *replay) callHook(ctx context.Context) error {
 	switch hook := r.delegate.(type) {
 	case delegate.PreRestoreHook:
-		return metrics.Call(ctx, "PreRestoreHook", hook.PreRestoreHook)
+		return delegates.Call(ctx, "PreRestoreHook", hook.PreRestoreHook)
 	case delegate.PreReconcileHook:
-		return metrics.Call(ctx, "PreReconcileHook", hook.PreReconcileHook)
+		return delegates.Call(ctx, "PreReconcileHook", hook.PreReconcileHook)
 	default:
 		return nil
 	}

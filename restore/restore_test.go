@@ -21,14 +21,14 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/carry"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/parallel"
-	"github.com/workerkit/workerkit/internal/rig"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/steps"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/rig"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/restore"
 	"github.com/workerkit/workerkit/state"
@@ -38,7 +38,7 @@ func run(r *rig.Rig, opts ...restore.Option) (*restore.Result, error) {
 	worker := r.Worker()
 	d, err := r.Factory.WorkerDelegate(r.T.Context(), worker, r.Cluster)
 	require.NoError(r.T, err)
-	return restore.Run(parallel.WithLimit(r.T.Context(), 1), r.SDK(), worker, r.Cluster, d, opts...)
+	return restore.Run(steps.WithLimit(r.T.Context(), 1), r.SDK(), worker, r.Cluster, d, opts...)
 }
 
 func TestA1AllMachinesKeepTheirNamesAndProviderIDs(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/internal/cloud"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -32,7 +32,7 @@ func (r *replay) leftByEarlierAttempt(live *machines.Objects) bool {
 
 // remember adopts the VMs of an earlier attempt that neither the list nor the snapshot has
 // now. The list may have missed them, and without a Machine they would be swept.
-func (a *adoption) remember(earlier []*machinev1alpha1.Machine, vms []cloud.VM) {
+func (a *adoption) remember(earlier []*machinev1alpha1.Machine, vms []delegates.VM) {
 	known := sets.New(kube.Names(a.snapshot.Machines())...)
 	for _, vm := range vms {
 		known.Insert(vm.Machine)
@@ -43,11 +43,11 @@ func (a *adoption) remember(earlier []*machinev1alpha1.Machine, vms []cloud.VM) 
 	}
 	a.unlisted = sets.New[string]()
 	for _, m := range earlier {
-		_, fits := cloud.OriginOf(m.Name, deployments)
+		_, fits := machines.OriginOf(m.Name, deployments)
 		hadVM := m.Spec.ProviderID != "" || slices.Contains([]string{machines.Adopted, machines.Unverified}, m.Labels[machines.RecoveredLabel])
 		if fits && hadVM && !wasDeleting(m) && !known.Has(m.Name) {
 			a.unlisted.Insert(m.Name)
-			a.found.unknown = append(a.found.unknown, cloud.VM{ID: m.Spec.ProviderID, Machine: m.Name})
+			a.found.unknown = append(a.found.unknown, delegates.VM{ID: m.Spec.ProviderID, Machine: m.Name})
 		}
 	}
 	if len(a.unlisted) == 0 {
@@ -55,7 +55,7 @@ func (a *adoption) remember(earlier []*machinev1alpha1.Machine, vms []cloud.VM) 
 	}
 	// The list is in doubt, so these must not take the room of saved Machines that it lacks too.
 	for _, m := range earlier {
-		if _, fits := cloud.OriginOf(m.Name, deployments); fits && !wasDeleting(m) && a.isGone(m) {
+		if _, fits := machines.OriginOf(m.Name, deployments); fits && !wasDeleting(m) && a.isGone(m) {
 			a.found.gone.Delete(m.Name)
 			a.found.changed.Insert(m.Name)
 		}

@@ -9,10 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/workerkit/workerkit/internal/cloud"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -21,7 +21,7 @@ import (
 
 // preferServedObjects makes the seed's objects the snapshot. They stay, so the plan must
 // start from them, and not from a snapshot of another age.
-func (r *replay) preferServedObjects(ctx context.Context, vms []cloud.VM) error {
+func (r *replay) preferServedObjects(ctx context.Context, vms []delegates.VM) error {
 	if !r.recovering() {
 		return nil
 	}
@@ -100,7 +100,7 @@ func (r *replay) resizeSets(ctx context.Context) error {
 	if err := r.confirm(ctx); err != nil {
 		return err
 	}
-	return parallel.Each(ctx, resized, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
+	return steps.EachInParallel(ctx, resized, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
 		changed := set.DeepCopy()
 		resize(changed, planned[set.Name].Spec.Replicas)
 		if err := r.client.Patch(ctx, changed, kube.LockedPatch(set)); err != nil {
@@ -123,7 +123,7 @@ func (r *replay) growDeployments(ctx context.Context) error {
 	if err := r.confirm(ctx); err != nil {
 		return err
 	}
-	return parallel.Each(ctx, short, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
+	return steps.EachInParallel(ctx, short, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
 		grown := d.DeepCopy()
 		grown.Spec.Replicas = r.plan.goal.Saved[d.Name].Replicas
 		if err := r.client.Patch(ctx, grown, kube.LockedPatch(d)); err != nil {

@@ -16,11 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
-	"github.com/workerkit/workerkit/internal/gardenlet"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/gardenlet"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 

@@ -23,7 +23,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/state"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper"
-	"github.com/workerkit/workerkit/internal/cloud"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/shoot"
 )
@@ -155,7 +155,7 @@ func (l *listing) otherShoot(rename func(string) string) *strings.Replacer {
 }
 
 // listInNewSeed asks as a recovery does: with no machine object and no providerStatus.
-func (l *listing) listInNewSeed(ctx context.Context) ([]cloud.VM, error) {
+func (l *listing) listInNewSeed(ctx context.Context) ([]delegates.VM, error) {
 	t, err := l.place(ctx, l.worker, l.cloud)
 	if err != nil {
 		return nil, err
@@ -168,14 +168,14 @@ func (l *listing) listInNewSeed(ctx context.Context) ([]cloud.VM, error) {
 	if !lists {
 		return nil, finding("return a delegate with ListVMs for every Worker", "the delegate of this Worker is no VMLister")
 	}
-	listed, err := cloud.List(ctx, lister, t.worker)
+	listed, err := delegates.ListVMs(ctx, lister, t.worker)
 	if err != nil {
 		return nil, finding("let it work in a seed that has no machine objects, and point it at the fake cloud of WithDriver", "listing the VMs failed: %w", err)
 	}
 	return listed, nil
 }
 
-func (l *listing) compareList(listed []cloud.VM, remedy string) error {
+func (l *listing) compareList(listed []delegates.VM, remedy string) error {
 	omitted, idOf := map[string]string{}, map[string]string{}
 	for _, vm := range l.cloud.VMs() {
 		omitted[vm.ID], idOf[vm.Machine] = vm.Machine, vm.ID

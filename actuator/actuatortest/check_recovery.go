@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator"
-	model "github.com/workerkit/workerkit/internal/gardenlet"
 	"github.com/workerkit/workerkit/internal/prose"
+	model "github.com/workerkit/workerkit/internal/testing/gardenlet"
 	"github.com/workerkit/workerkit/state"
 )
 

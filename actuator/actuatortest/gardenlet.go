@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	model "github.com/workerkit/workerkit/internal/gardenlet"
 	"github.com/workerkit/workerkit/internal/steps"
+	model "github.com/workerkit/workerkit/internal/testing/gardenlet"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 

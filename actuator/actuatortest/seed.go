@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/workerkit/workerkit/actuator"
-	"github.com/workerkit/workerkit/internal/intercept"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
 )
 
 // Seed is a seed cluster in memory: controller-runtime's fake client with UIDs,

@@ -20,8 +20,8 @@ import (
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
@@ -134,7 +134,7 @@ type operation func(*actuator.Actuator, context.Context, logr.Logger, *extension
 // run calls a new actuator with a new factory, as after a restart.
 func (t *trial) run(ctx context.Context, c client.Client, op operation) error {
 	a := actuator.New(c, t.newFactory(c), actuator.WithOwner(t.owner), actuator.WithTimeout(trialTimeout))
-	return op(a, parallel.WithLimit(ctx, 1), logr.Discard(), t.worker, t.cluster)
+	return op(a, steps.WithLimit(ctx, 1), logr.Discard(), t.worker, t.cluster)
 }
 
 func (t *trial) reconcile(ctx context.Context) error {

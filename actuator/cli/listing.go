@@ -52,7 +52,7 @@ func (l *listing) of(ctx context.Context, listKind schema.GroupVersionKind) list
 	if _, deployments := empty.(*appsv1.DeploymentList); deployments {
 		opts = append(opts, client.MatchingFields{"metadata.name": mcm.Name})
 	}
-	all, err := kube.List[client.Object](ctx, l.live, func() client.ObjectList { return empty.DeepCopyObject().(client.ObjectList) }, opts...)
+	all, err := kube.List[client.Object](ctx, l.live, empty.(client.ObjectList), opts...)
 	result := listed{byNamespace: map[string][]client.Object{}, err: err}
 	for _, object := range all {
 		result.byNamespace[object.GetNamespace()] = append(result.byNamespace[object.GetNamespace()], object)

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/workerkit/workerkit/internal/intercept"
-	"github.com/workerkit/workerkit/internal/rig"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/rig"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/workerkit/workerkit/actuator"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 func TestPauseAndResumeEditTheAnnotation(t *testing.T) {

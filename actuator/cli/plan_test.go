@@ -18,9 +18,9 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/examples/provider"
 	"github.com/workerkit/workerkit/helper/pools"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/provider"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 func TestPlanOfAStoredWorker(t *testing.T) {

@@ -91,7 +91,7 @@ func findWorkers(ctx context.Context, r client.Reader, namespace string, name []
 		}
 		return []*extensionsv1alpha1.Worker{worker}, nil
 	}
-	found, err := kube.List[*extensionsv1alpha1.Worker](ctx, r, func() client.ObjectList { return &extensionsv1alpha1.WorkerList{} }, client.InNamespace(namespace))
+	found, err := kube.List[*extensionsv1alpha1.Worker](ctx, r, &extensionsv1alpha1.WorkerList{}, client.InNamespace(namespace))
 	switch {
 	case meta.IsNoMatchError(err):
 		return nil, errors.New("this cluster has no Worker API, so it is no seed; choose the seed with --context or --kubeconfig")

@@ -15,7 +15,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/component"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/restore"
 )

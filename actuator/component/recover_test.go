@@ -17,11 +17,11 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/component"
 	"github.com/workerkit/workerkit/actuator/controller"
-	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/lifecycle"
-	"github.com/workerkit/workerkit/internal/parallel"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/steps"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/provider"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/restore"
@@ -53,7 +53,7 @@ func inOutage(t *testing.T, test func(*testing.T, *outage)) {
 }
 
 func (o *outage) recover(opts ...component.Option) (*component.RecoveryResult, error) {
-	ctx, c := parallel.WithLimit(o.t.Context(), 1), intercept.Client(o.away.Client, o.around)
+	ctx, c := steps.WithLimit(o.t.Context(), 1), intercept.Client(o.away.Client, o.around)
 	factory := provider.NewListingFactory(c, func(ctx context.Context, _ string) (listed map[string]string, err error) {
 		err = o.around(ctx, intercept.Call{Verb: "list", Kind: "VM"}, func() (err error) {
 			listed, err = o.Cloud.ListVMs(ctx)

@@ -14,9 +14,9 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/controller"
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/rig"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/provider"
+	"github.com/workerkit/workerkit/internal/testing/rig"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 )
 
 // slowSaver takes two seconds for a save, and notes the pause before each.

@@ -22,8 +22,8 @@ import (
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
-	"github.com/workerkit/workerkit/internal/verdict"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
@@ -79,25 +79,25 @@ func (r *reconciler) checks(worker *extensionsv1alpha1.Worker) bool {
 		workers.Request(worker) != v1beta1constants.GardenerOperationMigrate && (last == nil || last.Type != gardencorev1beta1.LastOperationTypeMigrate)
 }
 
-func (r *reconciler) judge(ctx context.Context, namespace string) (verdict.Verdict, error) {
+func (r *reconciler) judge(ctx context.Context, namespace string) (rollout.Health, error) {
 	seen, err := machines.Read(ctx, r.cached, namespace, machines.Deployments, client.UnsafeDisableDeepCopy)
 	if err != nil {
-		return verdict.Verdict{}, err
+		return rollout.Health{}, err
 	}
 	controller, err := mcm.Read(ctx, r.controllers, namespace)
-	found := verdict.Of(seen.Deployments, controller)
+	found := rollout.HealthOf(seen.Deployments, controller)
 	awake := slices.ContainsFunc(seen.Deployments, func(d *machinev1alpha1.MachineDeployment) bool { return d.Spec.Replicas > 0 })
 	if err != nil || awake || len(found.Problems)+len(found.Notes) == 0 {
 		return found, err
 	}
 	cluster, err := helper.ReadCluster(ctx, r.live, namespace)
 	if shoot.WantsHibernation(cluster) {
-		return verdict.Verdict{Notes: []string{"The Shoot is hibernated"}}, nil
+		return rollout.Health{Notes: []string{"The Shoot is hibernated"}}, nil
 	}
 	return found, err
 }
 
-func (r *reconciler) timeToObserve(namespace string, found verdict.Verdict) time.Duration {
+func (r *reconciler) timeToObserve(namespace string, found rollout.Health) time.Duration {
 	if !found.Unobserved {
 		r.unobserved.Delete(namespace)
 		return 0
@@ -110,7 +110,7 @@ func (r *reconciler) timeToObserve(namespace string, found verdict.Verdict) time
 	return observeTime - time.Since(since.(time.Time))
 }
 
-func (r *reconciler) conditionOf(found verdict.Verdict) gardencorev1beta1.Condition {
+func (r *reconciler) conditionOf(found rollout.Health) gardencorev1beta1.Condition {
 	condition := gardencorev1beta1.Condition{Type: gardencorev1beta1.ShootEveryNodeReady, Status: gardencorev1beta1.ConditionTrue, Reason: reasonHealthy}
 	sentences := []string{"All MachineDeployments are healthy"}
 	if len(found.Problems) > 0 {

@@ -17,9 +17,9 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/actuator/health"
-	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/rig"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/provider"
+	"github.com/workerkit/workerkit/internal/testing/rig"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 )
 
 // pass moves the test's own clock on, and returns when all goroutines have come to rest.

@@ -19,8 +19,8 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/actuator/seedset"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
 )
 
 type (

@@ -20,9 +20,8 @@ import (
 func (a *Actuator) observe(ctx context.Context, r client.Reader, set *seedmanagementv1alpha1.ManagedSeedSet) (situation, error) {
 	s := situation{set: set, taken: sets.New[int32](), maxRetries: a.maxRetries}
 	// Not by the selector: a replica whose labels were edited is still the set's.
-	shoots, errShoots := kube.List[*gardencorev1beta1.Shoot](ctx, r, newShootList, client.InNamespace(set.Namespace))
-	managedSeeds, err := kube.List[*seedmanagementv1alpha1.ManagedSeed](ctx, r,
-		func() client.ObjectList { return &seedmanagementv1alpha1.ManagedSeedList{} }, client.InNamespace(set.Namespace))
+	shoots, errShoots := kube.List[*gardencorev1beta1.Shoot](ctx, r, &gardencorev1beta1.ShootList{}, client.InNamespace(set.Namespace))
+	managedSeeds, err := kube.List[*seedmanagementv1alpha1.ManagedSeed](ctx, r, &seedmanagementv1alpha1.ManagedSeedList{}, client.InNamespace(set.Namespace))
 	if err := cmp.Or(errShoots, err); err != nil {
 		return s, fmt.Errorf("listing the replicas of %s: %w", kube.Describe(set), err)
 	}
@@ -69,10 +68,10 @@ func occupied(ctx context.Context, r client.Reader, seed string) (bool, error) {
 	onSeed := func(shoot *gardencorev1beta1.Shoot) bool { return seedsOf(shoot).Has(seed) }
 	// Gardener's API server offers these field selectors.
 	for _, field := range []string{"spec.seedName", "status.seedName"} {
-		shoots, err := kube.List[*gardencorev1beta1.Shoot](ctx, r, newShootList, client.MatchingFields{field: seed})
+		shoots, err := kube.List[*gardencorev1beta1.Shoot](ctx, r, &gardencorev1beta1.ShootList{}, client.MatchingFields{field: seed})
 		if err != nil {
 			// Other servers, and a cache without that index, need the whole list.
-			shoots, err = kube.List[*gardencorev1beta1.Shoot](ctx, r, newShootList, client.UnsafeDisableDeepCopy)
+			shoots, err = kube.List[*gardencorev1beta1.Shoot](ctx, r, &gardencorev1beta1.ShootList{}, client.UnsafeDisableDeepCopy)
 			return slices.ContainsFunc(shoots, onSeed), err
 		}
 		if slices.ContainsFunc(shoots, onSeed) {
@@ -81,8 +80,6 @@ func occupied(ctx context.Context, r client.Reader, seed string) (bool, error) {
 	}
 	return false, nil
 }
-
-func newShootList() client.ObjectList { return &gardencorev1beta1.ShootList{} }
 
 var setKind = seedmanagementv1alpha1.SchemeGroupVersion.WithKind("ManagedSeedSet")
 

@@ -18,7 +18,7 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 const deployment = `{"spec":{"template":{"spec":{"fromTheFuture":1,"containers":[{"name":"core"}]}}}}`

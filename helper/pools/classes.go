@@ -16,7 +16,7 @@ import (
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // DeployMachineClasses implements [delegate.WorkerDelegate].
@@ -40,7 +40,7 @@ func (d *poolsDelegate) DeployMachineClasses(ctx context.Context) error {
 		return moved[slices.Min(slices.Collect(maps.Keys(moved)))]
 	}
 	classes, secrets := kube.ByName(live.classes), kube.ByName(live.secrets)
-	return parallel.Each(ctx, d.groups, func(ctx context.Context, g group) error {
+	return steps.EachInParallel(ctx, d.groups, func(ctx context.Context, g group) error {
 		class := classes[g.class.Name]
 		inherited, err := d.otherSecretData(ctx, class)
 		if err != nil {
@@ -89,7 +89,7 @@ func (d *poolsDelegate) readSeed(ctx context.Context) (*seedObjects, error) {
 			return err
 		},
 		func(ctx context.Context) (err error) {
-			live.secrets, err = kube.List[*corev1.Secret](ctx, d.client, func() client.ObjectList { return &corev1.SecretList{} },
+			live.secrets, err = kube.List[*corev1.Secret](ctx, d.client, &corev1.SecretList{},
 				client.InNamespace(d.worker.Namespace), client.MatchingLabels(machines.ClassSecretLabels()))
 			return err
 		},
@@ -105,7 +105,7 @@ func (d *poolsDelegate) readSeed(ctx context.Context) (*seedObjects, error) {
 			return err
 		})
 	}
-	return live, parallel.All(ctx, reads...)
+	return live, steps.InParallel(ctx, reads...)
 }
 
 // classProvider returns the provider for new classes, or an error if the live

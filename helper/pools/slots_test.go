@@ -18,7 +18,7 @@ import (
 	"github.com/workerkit/workerkit/helper"
 	"github.com/workerkit/workerkit/helper/pools"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 // layout describes each deployment as "<end of its name> <zone> <replicas>".

@@ -14,8 +14,8 @@ import (
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/helper/pools"
-	"github.com/workerkit/workerkit/internal/intercept"
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
 // deployDeleted deploys the classes as Delete does, for a Worker that edit has changed.

@@ -15,7 +15,7 @@ import (
 	utilwait "k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // Manager is the part of controller-runtime's manager that has the clients.
@@ -126,7 +126,7 @@ func Kind(object runtime.Object) string {
 // Delete deletes the objects in parallel, and never a later one of the same name.
 // One that is gone, or on its way, counts as deleted.
 func Delete[T client.Object](ctx context.Context, c client.Writer, objects []T) error {
-	return parallel.Each(ctx, objects, func(ctx context.Context, object T) error {
+	return steps.EachInParallel(ctx, objects, func(ctx context.Context, object T) error {
 		if object.GetDeletionTimestamp() != nil {
 			return nil
 		}

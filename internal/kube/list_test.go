@@ -13,7 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 )
 
 // pager serves n secrets as an API server, or a cache, would.
@@ -26,7 +28,8 @@ type pager struct {
 
 func (p *pager) List(_ context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	o := new(client.ListOptions).ApplyOptions(opts)
-	if p.requests++; p.expires && o.Continue != "" {
+	p.requests++
+	if p.expires && o.Continue != "" {
 		return apierrors.NewResourceExpired("too old")
 	}
 	from, _ := strconv.Atoi(o.Continue)
@@ -35,8 +38,11 @@ func (p *pager) List(_ context.Context, list client.ObjectList, opts ...client.L
 		list.(*corev1.SecretList).Items = append(list.(*corev1.SecretList).Items, corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i)}})
 	}
 	if p.cached {
-		list.SetContinue("continue-not-supported")
-	} else if to < p.n {
+		list.SetContinue("none")
+		return nil
+	}
+	list.SetResourceVersion("7")
+	if to < p.n {
 		list.SetContinue(strconv.Itoa(to))
 	}
 	return nil
@@ -52,10 +58,26 @@ func TestListReturnsEveryObjectOnce(t *testing.T) {
 		"a cache that cuts the list":  {pager{n: 1200, cached: true}, 2},
 		"a cache with a shorter list": {pager{n: 20, cached: true}, 1},
 	} {
-		got, err := kube.List[*corev1.Secret](t.Context(), &c.pager, func() client.ObjectList { return &corev1.SecretList{} })
+		got, err := kube.List[*corev1.Secret](t.Context(), &c.pager, &corev1.SecretList{})
 		require.NoError(t, err, why)
 		assert.Len(t, got, c.n, why)
 		assert.Len(t, kube.ByName(got), c.n, why)
 		assert.Equal(t, c.want, c.requests, why)
 	}
+}
+
+func TestListReadsAWholeCacheOfControllerRuntime(t *testing.T) {
+	seed := actuatortest.NewSeed()
+	const secrets = 501
+	for i := range secrets {
+		require.NoError(t, seed.Client().Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: strconv.Itoa(i)}}))
+	}
+	mgr, err := seed.NewManager()
+	require.NoError(t, err)
+	scenario.Start(t, mgr)
+	require.True(t, mgr.GetCache().WaitForCacheSync(t.Context()))
+
+	got, err := kube.List[*corev1.Secret](t.Context(), mgr.GetCache(), &corev1.SecretList{})
+	require.NoError(t, err)
+	assert.Len(t, kube.ByName(got), secrets)
 }

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // forcedAnnotation tells the label that SkipDrain has set from an operator's.
@@ -48,7 +48,7 @@ func GoEarly(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machin
 }
 
 func relabel(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine, failure string, change func(*metav1.ObjectMeta)) error {
-	return parallel.Each(ctx, all, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
+	return steps.EachInParallel(ctx, all, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
 		changed := machine.DeepCopy()
 		change(&changed.ObjectMeta)
 		if err := c.Patch(ctx, changed, client.MergeFrom(machine)); client.IgnoreNotFound(err) != nil {

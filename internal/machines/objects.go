@@ -99,8 +99,7 @@ func list[T client.Object](ctx context.Context, l *lister, kind Kinds, empty cli
 	if l.err != nil || l.kinds&kind == 0 {
 		return nil
 	}
-	newList := func() client.ObjectList { return empty.DeepCopyObject().(client.ObjectList) }
-	items, err := kube.List[T](ctx, l.r, newList, slices.Concat(l.opts, opts, []client.ListOption{client.InNamespace(l.namespace)})...)
+	items, err := kube.List[T](ctx, l.r, empty, slices.Concat(l.opts, opts, []client.ListOption{client.InNamespace(l.namespace)})...)
 	if err != nil && !meta.IsNoMatchError(err) {
 		l.err = fmt.Errorf("listing machine objects in namespace %s: %w", l.namespace, err)
 	}

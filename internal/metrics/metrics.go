@@ -5,7 +5,6 @@ package metrics
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
@@ -88,14 +87,9 @@ func Operation(ctx context.Context, name string, run func(context.Context) error
 	return err
 }
 
-// Call runs a method of the provider, and records it. An error says which
-// method failed. A slow call counts as a wait, so it holds up no other Worker.
-func Call(ctx context.Context, method string, call func(context.Context) error) error {
-	pending := wait.For("the provider's %s to return", method)
-	if err := timed(delegateCalls, method, func() error { return wait.IfSlow(ctx, pending, call) }); err != nil {
-		return fmt.Errorf("%s: %w", method, err)
-	}
-	return nil
+// TimeDelegate runs a method of the provider, and records its duration.
+func TimeDelegate(method string, call func() error) error {
+	return timed(delegateCalls, method, call)
 }
 
 func timed(into *prometheus.HistogramVec, name string, run func() error) error {

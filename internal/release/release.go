@@ -17,7 +17,7 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
 )
 
@@ -111,7 +111,7 @@ func hasForeignFinalizer(class *machinev1alpha1.MachineClass) bool {
 func (r *Release) removeAll(ctx context.Context, objects []client.Object) error {
 	var mu sync.Mutex
 	first := len(r.Released)
-	err := parallel.Each(ctx, objects, func(ctx context.Context, object client.Object) error {
+	err := steps.EachInParallel(ctx, objects, func(ctx context.Context, object client.Object) error {
 		if object.GetDeletionTimestamp() != nil && !machines.Held(object) {
 			return nil
 		}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
 	"github.com/workerkit/workerkit/internal/shoot"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // Applied is the outcome of [Apply].
@@ -59,11 +59,11 @@ func Apply(ctx context.Context, c client.Client, goal Goal, guard func(context.C
 		// Holds come first, so that a cut leaves no two zones of a staged pool free to roll.
 		holds := func(change Change) bool { return change.Held != "" }
 		for _, changes := range [][]Change{kube.Filter(needed, holds), slices.DeleteFunc(needed, holds)} {
-			if err := parallel.Each(ctx, changes, func(ctx context.Context, change Change) error { return write(ctx, c, change) }); err != nil {
+			if err := steps.EachInParallel(ctx, changes, func(ctx context.Context, change Change) error { return write(ctx, c, change) }); err != nil {
 				return err
 			}
 		}
-		return parallel.Each(ctx, applied.Sets, func(ctx context.Context, change SetChange) error { return writeSet(ctx, c, change) })
+		return steps.EachInParallel(ctx, applied.Sets, func(ctx context.Context, change SetChange) error { return writeSet(ctx, c, change) })
 	})
 	if meta.IsNoMatchError(err) {
 		err = fmt.Errorf("%w; this cluster needs machine-controller-manager's CRDs to run pools", err)
@@ -138,7 +138,7 @@ func Pause(ctx context.Context, c client.Client, controls Controls, guard func(c
 			return err
 		}
 		groups, _ := live.Groups()
-		return parallel.Each(ctx, kube.Filter(live.Deployments, free), func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
+		return steps.EachInParallel(ctx, kube.Filter(live.Deployments, free), func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
 			change := Change{Current: d, Desired: d.DeepCopy()}
 			(&pool{name: PoolOf(d), wanted: []*zone{{&change, groups[d.Name]}}}).pause()
 			if HeldBy(change.Desired) == "" {
@@ -164,7 +164,7 @@ func annotateAll(ctx context.Context, c client.Client, namespace string, annotat
 	if err != nil {
 		return err
 	}
-	return parallel.Each(ctx, live.Deployments, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
+	return steps.EachInParallel(ctx, live.Deployments, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
 		before := d.DeepCopy()
 		annotate(d)
 		if maps.Equal(before.Annotations, d.Annotations) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // EmptyInPlaceSets scales to 0 the sets of each in-place deployment that has 0 replicas
@@ -33,7 +33,7 @@ func EmptyInPlaceSets(ctx context.Context, c client.Client, namespace string, gu
 		if err := guard(ctx); err != nil {
 			return err
 		}
-		return parallel.Each(ctx, stuck, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
+		return steps.EachInParallel(ctx, stuck, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
 			empty := set.DeepCopy()
 			empty.Spec.Replicas = 0
 			return writeSet(ctx, c, SetChange{set, empty})

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/metrics"
 )
 
 // Generate asks the delegate for the wanted deployments, and rejects a result
@@ -22,7 +22,7 @@ import (
 // ignore.
 func Generate(ctx context.Context, d delegate.WorkerDelegate, worker *extensionsv1alpha1.Worker) (delegate.MachineDeployments, error) {
 	var wanted delegate.MachineDeployments
-	if err := metrics.Call(ctx, "GenerateMachineDeployments", func(ctx context.Context) (err error) {
+	if err := delegates.Call(ctx, "GenerateMachineDeployments", func(ctx context.Context) (err error) {
 		wanted, err = d.GenerateMachineDeployments(ctx)
 		return err
 	}); err != nil {

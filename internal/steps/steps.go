@@ -1,4 +1,4 @@
-// Package steps runs the named parts of an operation.
+// Package steps runs the parts of an operation, in order or in parallel.
 package steps
 
 import "context"

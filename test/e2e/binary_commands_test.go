@@ -20,7 +20,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 	"github.com/workerkit/workerkit/test/internal/apiserver"

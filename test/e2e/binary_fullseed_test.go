@@ -24,8 +24,8 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/parallel"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/steps"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/test/internal/apiserver"
 )
 
@@ -79,7 +79,7 @@ func TestCommandsListEachKindOnceOnAFullSeed(t *testing.T) {
 	for i := range full {
 		namespaces = append(namespaces, fmt.Sprintf("shoot--full--%03d", i))
 	}
-	require.NoError(t, parallel.Each(t.Context(), namespaces, func(ctx context.Context, namespace string) error {
+	require.NoError(t, steps.EachInParallel(t.Context(), namespaces, func(ctx context.Context, namespace string) error {
 		worker := actuatortest.NewWorker(provider.Type, actuatortest.NewPool("cpu", 1, 1, "a"))
 		worker.Namespace = namespace
 		if err := c.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); err != nil {

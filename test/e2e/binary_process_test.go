@@ -27,7 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/test/internal/logtail"
 )
 

@@ -23,8 +23,8 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
-	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/provider"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/test/adapter"
 )

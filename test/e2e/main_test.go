@@ -18,8 +18,8 @@ import (
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/controller"
-	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/provider"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/test/internal/extension"
 	"github.com/workerkit/workerkit/test/internal/mcm"
 	"github.com/workerkit/workerkit/test/internal/world"

@@ -15,8 +15,8 @@ import (
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/component"
 	"github.com/workerkit/workerkit/actuator/controller"
-	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/provider"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 )
 
 // countingLimiter counts the calls that had to wait.

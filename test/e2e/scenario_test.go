@@ -4,7 +4,7 @@ import (
 	"flag"
 	"testing"
 
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 )
 
 func TestScenarios(t *testing.T) {

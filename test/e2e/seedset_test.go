@@ -30,7 +30,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator/seedset"
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 )
 
 func TestSeedSetLife(t *testing.T) {

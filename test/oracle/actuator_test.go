@@ -28,8 +28,8 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/rig"
 	"github.com/workerkit/workerkit/internal/shoot"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/test/internal/gardener"
 )
 

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/workerkit/workerkit/actuator"
-	"github.com/workerkit/workerkit/internal/verdict"
+	"github.com/workerkit/workerkit/internal/rollout"
 )
 
 // mostlyHealthy has each flaw with a small chance.
@@ -63,7 +63,7 @@ func TestTheHealthVerdictEqualsGardeners(t *testing.T) {
 		result, err := theirs.Check(t.Context(), client.ObjectKey{Namespace: "shoot"})
 		require.NoError(t, err)
 
-		problems := verdict.Of(deployments, nil).Problems
+		problems := rollout.HealthOf(deployments, nil).Problems
 		require.Equal(t, result.Status == gardencorev1beta1.ConditionTrue, len(problems) == 0, "Gardener says %q, and we say %q", result.Detail, problems)
 		if len(problems) == 0 {
 			healthy++

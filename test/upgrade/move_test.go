@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/workerkit/workerkit/actuator/component"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/mcm"
-	"github.com/workerkit/workerkit/internal/scenario"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/scenario"
 	"github.com/workerkit/workerkit/internal/workers"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/gardener/gardener/pkg/utils/gardener/shootstate"
 	"github.com/stretchr/testify/require"
 
-	"github.com/workerkit/workerkit/internal/rig"
+	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/state"
 )
 

@@ -20,9 +20,9 @@ import (
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/examples/provider"
-	"github.com/workerkit/workerkit/internal/intercept"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/migrate"
 	"github.com/workerkit/workerkit/state"

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
-	"github.com/workerkit/workerkit/internal/parallel"
+	"github.com/workerkit/workerkit/internal/steps"
 )
 
 const (
@@ -192,7 +192,7 @@ func (s *seed) arrive(ctx context.Context, of implementation, limit time.Duratio
 func (s *seed) fill(b *testing.B, sites int, implementations ...implementation) []*player {
 	b.Helper()
 	rolls := kube.Pointers(make([]player, sites))
-	require.NoError(b, parallel.Each(b.Context(), rolls, func(ctx context.Context, mcm *player) error {
+	require.NoError(b, steps.EachInParallel(b.Context(), rolls, func(ctx context.Context, mcm *player) error {
 		at, err := s.newSite(ctx, pool("cpu", machinesEach, "a"))
 		if err != nil {
 			return err

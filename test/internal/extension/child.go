@@ -21,7 +21,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/controller"
-	"github.com/workerkit/workerkit/examples/provider"
+	"github.com/workerkit/workerkit/internal/testing/provider"
 )
 
 // RunIfChild returns at once in a test process. In a child that this package
