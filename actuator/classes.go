@@ -16,12 +16,19 @@ import (
 	"github.com/workerkit/workerkit/internal/steps"
 )
 
-// inspectClasses checks the wanted classes, and keeps the old ones usable until they
-// are cleaned up.
-func (r *reconciliation) inspectClasses(ctx context.Context) (err error) {
-	if r.classes, err = readAtOnce(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets); err != nil {
+// deployAndReadClasses lists the classes after the delegate, unless that has just listed them and written none.
+func (r *reconciliation) deployAndReadClasses(ctx context.Context) (err error) {
+	if r.classes, err = r.deployGuarded(ctx); err != nil || r.classes != nil {
+		r.unconfirmed = true
 		return err
 	}
+	r.classes, err = readAtOnce(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets)
+	return err
+}
+
+// inspectClasses checks the wanted classes, and keeps the old ones usable until they
+// are cleaned up.
+func (r *reconciliation) inspectClasses(ctx context.Context) error {
 	if err := rollout.CheckClasses(r.goal, r.classes.Classes); err != nil {
 		return err
 	}
@@ -55,7 +62,7 @@ func (r *reconciliation) replaceTerminatingClasses(ctx context.Context) error {
 			return fmt.Errorf("replacing the terminating %s: %w", kube.Describe(class), err)
 		}
 	}
-	return steps.Run(ctx, r.deployClasses, r.inspectClasses)
+	return steps.Run(ctx, r.deployAndReadClasses, r.inspectClasses)
 }
 
 // rebuildClassesIfMissing spares an ordinary Reconcile the live lists.

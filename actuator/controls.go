@@ -54,16 +54,14 @@ func (r *reconciliation) applyPause(ctx context.Context) error {
 // guardRolls refuses before any write if nothing else is to be done. Otherwise it keeps the
 // refused deployments as they are, so that they delay no other pool's roll and no scaling.
 func (r *reconciliation) guardRolls(ctx context.Context) error {
-	if !r.rolls.Guard {
+	if len(r.goal.Guard(r.ahead.deployments, false)) == 0 {
 		return nil
 	}
-	live, err := r.readLive(ctx, machines.Deployments)
-	if err != nil || len(r.goal.Guard(live, false)) == 0 {
+	live, err := r.readLive(ctx, machines.Tree)
+	if err != nil {
 		return err
 	}
-	if live, err = r.readLive(ctx, machines.Tree); err != nil {
-		return err
-	}
+	r.ahead.deployments = live
 	refusals := r.goal.Guard(live, false)
 	r.refusal = refusals.Err(r.worker)
 	r.goal.Wanted = r.goal.Without(refusals, live.Deployments)

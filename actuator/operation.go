@@ -8,7 +8,9 @@ import (
 	"github.com/go-logr/logr"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/metrics"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/steps"
@@ -53,9 +55,26 @@ func (a *Actuator) run(ctx context.Context, log logr.Logger, name string, worker
 	})
 }
 
-// deployClasses confirms twice, because the delegate's writes cannot be made conditional.
 func (o *operation) deployClasses(ctx context.Context) error {
-	return steps.Run(ctx, o.confirm, call(o, "DeployMachineClasses", delegate.WorkerDelegate.DeployMachineClasses), o.confirm)
+	_, err := o.deployGuarded(ctx)
+	return err
+}
+
+// deployGuarded confirms before and after the delegate's writes, because they cannot be made
+// conditional. It returns the classes and their secrets if it knows that there was no write.
+func (o *operation) deployGuarded(ctx context.Context) (unchanged *machines.Objects, err error) {
+	guarded, ok := o.delegate.(delegates.GuardedDeployer)
+	if !ok {
+		return nil, steps.Run(ctx, o.confirm, call(o, "DeployMachineClasses", delegate.WorkerDelegate.DeployMachineClasses), o.confirm)
+	}
+	err = delegates.Call(ctx, "DeployMachineClasses", func(ctx context.Context) (err error) {
+		unchanged, err = guarded.DeployGuarded(ctx, o.confirm)
+		return err
+	})
+	if err != nil || unchanged != nil {
+		return unchanged, err
+	}
+	return nil, o.confirm(ctx)
 }
 
 func (o *operation) ownsState() bool {

@@ -42,7 +42,8 @@ func (a *Actuator) Reconcile(ctx context.Context, log logr.Logger, worker *exten
 // reconciliation carries what one step of Reconcile leaves for a later one.
 type reconciliation struct {
 	*operation
-	goal rollout.Goal
+	goal  rollout.Goal
+	ahead readAhead
 	// generated is the delegate's output. The goal differs from it only with a refusal of the roll guard.
 	generated delegate.MachineDeployments
 	refusal   error
@@ -50,6 +51,8 @@ type reconciliation struct {
 	applied rollout.Applied
 	// classes has the classes and their secrets as they were before the first of those writes.
 	classes *machines.Objects
+	// unconfirmed says that the Worker has not been read again since the delegate has run.
+	unconfirmed bool
 	// hasLeftovers says that some of them may have to be cleaned up.
 	hasLeftovers bool
 	// needsMCM says that MCM has work to do.
@@ -72,16 +75,16 @@ func (o *operation) reconcile(ctx context.Context) error {
 	return steps.Run(ctx,
 		r.noteSpecChange,
 		r.applyPause,
-		r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook)),
+		r.whileReadingAhead(r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook))),
 		r.guardRolls,
 		r.markRunning,
 		r.noteCluster,
-		r.deployClasses,
+		r.deployAndReadClasses,
 		r.inspectClasses,
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
 		r.settleDrain,
 		r.settleAdoption,
-		r.writeDeployments,
+		r.writeDeploymentsIfChanged,
 		r.announceControls,
 		r.emptyHalfUpdatedSets,
 		r.publish,
@@ -135,6 +138,8 @@ func (r *reconciliation) settleDrain(ctx context.Context) error {
 
 func (r *reconciliation) startMCM(ctx context.Context) error {
 	switch {
+	case r.ahead.mcmRuns:
+		return nil
 	case !r.needsMCM:
 		return r.resumeMCM(ctx, mcm.ToStayStopped)
 	case r.goal.Hibernating:

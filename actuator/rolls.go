@@ -12,11 +12,25 @@ import (
 	"github.com/workerkit/workerkit/internal/wait"
 )
 
-func (r *reconciliation) writeDeployments(ctx context.Context) error {
-	applied, err := rollout.Apply(ctx, r.client, r.goal, r.confirm)
-	if err != nil {
-		return err
+// writeDeploymentsIfChanged saves an ordinary Reconcile the second list.
+func (r *reconciliation) writeDeploymentsIfChanged(ctx context.Context) error {
+	if applied, unchanged := r.goal.Unchanged(r.ahead.deployments); unchanged {
+		r.noteApplied(applied)
+		return nil
 	}
+	return r.writeDeployments(ctx)
+}
+
+func (r *reconciliation) writeDeployments(ctx context.Context) error {
+	r.ahead = readAhead{}
+	applied, err := rollout.Apply(ctx, r.client, r.goal, r.confirm)
+	if err == nil {
+		r.noteApplied(applied)
+	}
+	return err
+}
+
+func (r *reconciliation) noteApplied(applied rollout.Applied) {
 	r.applied = applied
 	for _, d := range applied.Written() {
 		if d.Status.ObservedGeneration < d.Generation {
@@ -30,7 +44,6 @@ func (r *reconciliation) writeDeployments(ctx context.Context) error {
 	if len(started) > 0 {
 		r.announce(corev1.EventTypeNormal, "RollStarted", "Updating the machines of %s", prose.List(started))
 	}
-	return nil
 }
 
 // awaitRolls waits until the deployments are ready, and writes each step of a staged

@@ -21,10 +21,14 @@ import (
 // autoscaler. It comes before the wait, so that one failing pool does not hold
 // the others' bounds back.
 func (r *reconciliation) publish(ctx context.Context) error {
-	return workers.PatchStatus(ctx, r.client, r.worker, func(status *extensionsv1alpha1.WorkerStatus) {
+	change := func(status *extensionsv1alpha1.WorkerStatus) {
 		status.MachineDeployments = published(r.goal.Wanted)
-		status.MachineDeploymentsLastUpdateTime = advance(status.MachineDeploymentsLastUpdateTime, r.clock.Now())
-	})
+		status.MachineDeploymentsLastUpdateTime = laterTime(status.MachineDeploymentsLastUpdateTime, r.clock.Now())
+	}
+	if r.unconfirmed {
+		return r.view.ConfirmAndPatchStatus(ctx, r.client, r.asks, change)
+	}
+	return workers.PatchStatus(ctx, r.client, r.worker, change)
 }
 
 func published(wanted delegate.MachineDeployments) []extensionsv1alpha1.MachineDeployment {
@@ -42,9 +46,9 @@ func published(wanted delegate.MachineDeployments) []extensionsv1alpha1.MachineD
 	return all
 }
 
-// advance returns a time that is later than old even in whole seconds, which is
+// laterTime returns a time that is later than old even in whole seconds, which is
 // how it is stored. Gardenlet waits for it to move.
-func advance(old *metav1.Time, now time.Time) *metav1.Time {
+func laterTime(old *metav1.Time, now time.Time) *metav1.Time {
 	now = now.Truncate(time.Second)
 	if old != nil && !now.After(old.Time) {
 		now = old.Add(time.Second)

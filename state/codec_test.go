@@ -295,6 +295,8 @@ func TestASmallStateWithMillionsOfEmptyStructsTakesLittleMemory(t *testing.T) {
 		"owners of many Machines":          machines(100, `,"ownerReferences":[`+empties(14_000)+`]}`),
 		"taints of many Machines":          machines(100, `},"spec":{"nodeTemplate":{"spec":{"taints":[`+empties(14_000)+`]}}}`),
 		"managed fields of node templates": machines(100, `},"spec":{"nodeTemplate":{"metadata":{"managedFields":[`+empties(14_000)+`]}}}`),
+		"owners of node templates":         machines(100, `},"spec":{"nodeTemplate":{"metadata":{"ownerReferences":[`+empties(14_000)+`]}}}`),
+		"finalizers of node templates":     machines(100, `},"spec":{"nodeTemplate":{"metadata":{"finalizers":[`+strings.Repeat(`"",`, 49_000)+`""]}}}`),
 		"one long annotation":              machines(1, `,"annotations":{"a":"`+strings.Repeat("a", 100<<20)+`"}}`),
 	} {
 		packed := wrapText(t, plain)

@@ -41,7 +41,7 @@ func decode(data []byte) (*Snapshot, error) {
 	}
 	snapshot.Sealed = format == FormatWorkerkit && out.Stamp.Sealed
 	d := &decoder{seen: newRegister(), object: meter{oneObject}}
-	d.Decoder = jsontext.NewDecoder(io.TeeReader(shortReads{plain}, &d.object))
+	d.Decoder = jsontext.NewDecoder(io.TeeReader(shortReads{plain}, &d.object), exactLists())
 	return snapshot, d.state(snapshot)
 }
 
@@ -66,17 +66,13 @@ func (r shortReads) Read(p []byte) (int, error) {
 	return r.Reader.Read(p[:min(len(p), 16<<10)])
 }
 
-// decoder takes the plain format one object at a time, so that it holds little
-// more than the snapshot, and stops at the first object that is wrong.
+// decoder reads the plain format one object at a time. That lets it limit each object's size
+// and their number, so that a small state cannot take gigabytes to decode.
 type decoder struct {
 	*jsontext.Decoder
 	seen *register
 	// object measures the Machine or set that is being read.
-	object    meter
-	templates lastTemplate
-	// stored and machines are used again for each Machine and each deployment.
-	stored   storedObject[storedSpec]
-	machines []machinev1alpha1.Machine
+	object meter
 }
 
 func (d *decoder) state(snapshot *Snapshot) error {
@@ -100,9 +96,8 @@ func (d *decoder) deployment(name string) (*Deployment, error) {
 	err := d.fields(map[string]func() error{
 		"replicas":    func() error { return jsonv2.UnmarshalDecode(d.Decoder, &saved.Replicas) },
 		"machineSets": func() error { return d.elements(func() error { return d.set(saved) }) },
-		"machines":    func() error { return d.elements(d.machine) },
+		"machines":    func() error { return d.elements(func() error { return d.machine(saved) }) },
 	})
-	saved.Machines, d.machines = append(saved.Machines, d.machines...), d.machines[:0]
 	saved.sort()
 	return saved, cmp.Or(err, d.seen.deployment(name, saved.Replicas))
 }
@@ -126,12 +121,6 @@ func (m storedMetadata) objectMeta() *metav1.ObjectMeta {
 	return &metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, Labels: m.Labels, Annotations: m.Annotations, DeletionTimestamp: m.DeletionTimestamp}
 }
 
-// storedSpec is a MachineSpec whose node template is read through a [lastTemplate].
-type storedSpec struct {
-	machinev1alpha1.MachineSpec
-	NodeTemplate templateReader `json:"nodeTemplate"`
-}
-
 func (d *decoder) set(into *Deployment) error {
 	var stored storedObject[machinev1alpha1.MachineSetSpec]
 	if err := jsonv2.UnmarshalDecode(d.Decoder, &stored); err != nil {
@@ -144,11 +133,9 @@ func (d *decoder) set(into *Deployment) error {
 	return err
 }
 
-func (d *decoder) machine() error {
-	stored := &d.stored
-	*stored = storedObject[storedSpec]{}
-	stored.Spec.NodeTemplate = templateReader{&d.templates, &stored.Spec.NodeTemplateSpec}
-	if err := jsonv2.UnmarshalDecode(d.Decoder, stored); err != nil {
+func (d *decoder) machine(into *Deployment) error {
+	var stored storedObject[machinev1alpha1.MachineSpec]
+	if err := jsonv2.UnmarshalDecode(d.Decoder, &stored); err != nil {
 		return err
 	}
 	metadata := stored.Metadata.objectMeta()
@@ -157,7 +144,7 @@ func (d *decoder) machine() error {
 	}
 	first, err := d.seen.machine(stored.Metadata.Name, stored.Spec.ProviderID)
 	if first {
-		d.machines = append(d.machines, portableMachine(metadata, &stored.Spec.MachineSpec))
+		into.Machines = append(into.Machines, portableMachine(metadata, &stored.Spec))
 	}
 	return err
 }

@@ -1,13 +1,11 @@
 package state
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	jsonv2 "github.com/go-json-experiment/json"
@@ -38,7 +36,7 @@ type plainState struct {
 type plainDeployment struct {
 	Replicas    int32                                          `json:"replicas"`
 	MachineSets []plainObject[*machinev1alpha1.MachineSetSpec] `json:"machineSets,omitempty"`
-	Machines    []plainObject[plainSpec]                       `json:"machines,omitempty"`
+	Machines    []plainObject[*machinev1alpha1.MachineSpec]    `json:"machines,omitempty"`
 }
 
 type plainObject[Spec any] struct {
@@ -56,14 +54,6 @@ type plainMetadata struct {
 
 func plainMetadataOf(m *metav1.ObjectMeta) plainMetadata {
 	return plainMetadata{Namespace: m.Namespace, Annotations: m.Annotations, Labels: m.Labels, Name: m.Name}
-}
-
-// plainSpec is a MachineSpec whose node template is JSON already. Its own fields
-// hide those of the same key in the spec.
-type plainSpec struct {
-	ProviderID   string         `json:"providerID,omitempty"`
-	NodeTemplate jsontext.Value `json:"nodeTemplate"`
-	*machinev1alpha1.MachineSpec
 }
 
 // kubernetesJSON gives the API types' omitempty tags the meaning they were
@@ -85,34 +75,22 @@ func Encode(snapshot *Snapshot) ([]byte, error) {
 	return jsonv2.Marshal(envelope{State: packed, Stamp: lifecycle.Stamp{Version: version, Sealed: snapshot != nil && snapshot.Sealed}})
 }
 
-// pack compresses the JSON while it is being written. The two take about as long.
 func pack(plain plainState) ([]byte, error) {
-	const (
-		// level packs nearly as well as the highest, in half of its time.
-		level = 7
-		chunk = 256 << 10
-	)
+	// This level compresses nearly as well as the highest, in half of its time.
+	const level = 7
 	var packed bytes.Buffer
 	packer, err := gzip.NewWriterLevel(&packed, level)
 	if err != nil {
 		return nil, err
 	}
-	from, to := io.Pipe()
-	var writing sync.WaitGroup
-	writing.Go(func() {
-		chunks := bufio.NewWriterSize(to, chunk)
-		to.CloseWithError(cmp.Or(jsonv2.MarshalWrite(chunks, plain, kubernetesJSON), chunks.Flush()))
-	})
-	_, err = io.CopyBuffer(io.MultiWriter(&meter{wholeState}, packer), from, make([]byte, chunk))
-	err = cmp.Or(err, from.Close(), packer.Close())
-	writing.Wait()
+	err = cmp.Or(jsonv2.MarshalWrite(io.MultiWriter(&meter{wholeState}, packer), plain, kubernetesJSON), packer.Close())
 	return packed.Bytes(), err
 }
 
 // plainOf applies Decode's rules, so that nothing is stored that cannot be read.
 func plainOf(snapshot *Snapshot) (plainState, error) {
 	plain := plainState{MachineDeployments: map[string]plainDeployment{}}
-	seen, templates := newRegister(), &lastTemplate{}
+	seen := newRegister()
 	for name, deployment := range snapshot.deployments() {
 		if err := seen.deployment(name, deployment.Replicas); err != nil {
 			return plain, err
@@ -129,12 +107,8 @@ func plainOf(snapshot *Snapshot) (plainState, error) {
 			if first, err := seen.machine(machine.Name, machine.Spec.ProviderID); err != nil {
 				return plain, err
 			} else if first {
-				template, err := templates.encode(&machine.Spec.NodeTemplateSpec)
-				if err != nil {
-					return plain, err
-				}
 				metadata := portableMachine(&machine.ObjectMeta, &machine.Spec).ObjectMeta
-				out.Machines = append(out.Machines, plainObject[plainSpec]{plainMetadataOf(&metadata), plainSpec{machine.Spec.ProviderID, template, &machine.Spec}})
+				out.Machines = append(out.Machines, plainObject[*machinev1alpha1.MachineSpec]{plainMetadataOf(&metadata), &machine.Spec})
 			}
 		}
 		sortPlain(out.MachineSets)

@@ -4,6 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"k8s.io/utils/ptr"
@@ -72,4 +78,28 @@ func (m *meter) Write(p []byte) (int, error) {
 		return 0, fmt.Errorf("%w: it unpacks to more JSON than the machines of a real Worker have; use an earlier copy", ErrTooLarge)
 	}
 	return len(p), nil
+}
+
+// exactLists has a decoder allocate each list of a node template once. Growing them would
+// take five times the memory that the limits allow for.
+func exactLists() jsonv2.Options {
+	return jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
+		exactList[corev1.Taint](), exactList[metav1.ManagedFieldsEntry](), exactList[metav1.OwnerReference](), exactList[string](),
+	))
+}
+
+// buffer is a type of its own, so that [exactList] does not apply to it.
+type buffer[T any] []T
+
+func exactList[T any]() *jsonv2.Unmarshalers {
+	var reused buffer[T]
+	return jsonv2.UnmarshalFromFunc(func(d *jsontext.Decoder, into *[]T) error {
+		list := reused
+		err := jsonv2.UnmarshalDecode(d, &list)
+		if cap(list) > cap(reused) {
+			reused = list
+		}
+		*into = slices.Clone(list)
+		return err
+	})
 }

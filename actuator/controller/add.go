@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
@@ -16,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -27,10 +28,6 @@ import (
 
 // Finalizer keeps a Worker until its machines are deleted or migrated.
 const Finalizer = workers.Finalizer
-
-// maxInFlight bounds the operations that work or wait. It is several times the
-// Workers of a full seed, and an idle goroutine costs a few kilobytes.
-const maxInFlight = 1000
 
 // Actuator is what the controllers call. A type that embeds *actuator.Actuator
 // has all of it, and may wrap any method. The interface will gain no methods.
@@ -98,8 +95,9 @@ func Add(mgr manager.Manager, workerType string, a Actuator, opts ...Option) err
 
 func addWorkerController(mgr manager.Manager, w watches, a Actuator, machineAPI bool) error {
 	r := newReconciler(kube.Live(mgr), a, w.settings)
+	d := newDispatcher(r)
 	b := builder.ControllerManagedBy(mgr).Named("worker").
-		WithOptions(crcontroller.Options{MaxConcurrentReconciles: maxInFlight}).
+		WithOptions(crcontroller.Options{MaxConcurrentReconciles: 1, NewQueue: d.asQueue}).
 		Watches(&extensionsv1alpha1.Worker{}, w.workerRequests(r.running))
 	if machineAPI {
 		b.Watches(&machinev1alpha1.Machine{}, w.manualUpdates())
@@ -108,7 +106,7 @@ func addWorkerController(mgr manager.Manager, w watches, a Actuator, machineAPI 
 	if w.ignoreAnnotation {
 		b.Watches(&extensionsv1alpha1.Cluster{}, w.clusterChanges())
 	}
-	return b.Complete(r)
+	return b.Complete(d)
 }
 
 // NewReconciler returns the Worker controller's reconciler alone, for a test or a

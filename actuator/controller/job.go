@@ -43,7 +43,7 @@ func (j *job) begin(ctx context.Context) error {
 	if workers.Request(j.asked) != v1beta1constants.GardenerOperationReconcile {
 		return nil
 	}
-	return workers.Update(ctx, j.client, j.worker, j.acknowledge)
+	return workers.UpdateFresh(ctx, j.client, j.worker, j.acknowledge)
 }
 
 // hold adds the finalizer. It also notes a pending restore, which the status

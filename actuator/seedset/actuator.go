@@ -137,7 +137,7 @@ func (a *Actuator) step(ctx context.Context, set *seedmanagementv1alpha1.Managed
 // look trusts the cache only where it says that things stay as they are.
 func (a *Actuator) look(ctx context.Context, set *seedmanagementv1alpha1.ManagedSeedSet) (situation, error) {
 	if a.cached != nil && set.DeletionTimestamp == nil {
-		s, err := a.observe(ctx, a.cached, set)
+		s, err := a.observe(ctx, a.cached, []string{seedIndex}, set)
 		if err != nil {
 			return s, err
 		}
@@ -146,7 +146,7 @@ func (a *Actuator) look(ctx context.Context, set *seedmanagementv1alpha1.Managed
 			return s, nil
 		}
 	}
-	return a.observe(ctx, a.client, set)
+	return a.observe(ctx, a.client, serverSeedFields, set)
 }
 
 func (a *Actuator) carryOut(ctx context.Context, set *seedmanagementv1alpha1.ManagedSeedSet, d decision) (err error) {

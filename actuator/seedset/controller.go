@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	seedmanagementv1alpha1 "github.com/gardener/gardener/pkg/apis/seedmanagement/v1alpha1"
@@ -31,6 +32,9 @@ func Add(mgr manager.Manager, opts ...Option) error {
 	const name = "managedseedset"
 	a := New(kube.Live(mgr), append([]Option{WithRecorder(mgr.GetEventRecorder(name))}, opts...)...)
 	a.cached = mgr.GetCache()
+	if err := addIndexes(mgr.GetFieldIndexer()); err != nil {
+		return fmt.Errorf("indexing Shoots and ManagedSeedSets: %w", err)
+	}
 	r := &reconciler{a}
 	err := builder.ControllerManagedBy(mgr).Named(name).
 		WithOptions(crcontroller.Options{MaxConcurrentReconciles: 5}).
@@ -46,6 +50,25 @@ func Add(mgr manager.Manager, opts ...Option) error {
 		return fmt.Errorf("adding the ManagedSeedSet controller: %w", err)
 	}
 	return nil
+}
+
+// The names of the cache's indexes are not those of fields, which the manager's other controllers may have taken.
+const (
+	// seedIndex finds the Shoots that need a Seed.
+	seedIndex = "workerkit.github.io/seed"
+	// nameIndex finds the ManagedSeedSets of a name, in all namespaces.
+	nameIndex = "workerkit.github.io/name"
+)
+
+func addIndexes(indexer client.FieldIndexer) error {
+	return errors.Join(
+		indexer.IndexField(context.Background(), &gardencorev1beta1.Shoot{}, seedIndex, func(shoot client.Object) []string {
+			return seedsOf(shoot.(*gardencorev1beta1.Shoot)).UnsortedList()
+		}),
+		indexer.IndexField(context.Background(), &seedmanagementv1alpha1.ManagedSeedSet{}, nameIndex, func(set client.Object) []string {
+			return []string{set.GetName()}
+		}),
+	)
 }
 
 type reconciler struct {
@@ -114,8 +137,9 @@ func (r *reconciler) departures() handler.EventHandler {
 
 // setsOf finds sets by the name alone, because a Seed has no owner reference.
 func (r *reconciler) setsOf(ctx context.Context, seed string) (requests []reconcile.Request) {
+	name := seed[:max(strings.LastIndex(seed, "-"), 0)]
 	var list seedmanagementv1alpha1.ManagedSeedSetList
-	if err := r.actuator.cached.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.actuator.cached.List(ctx, &list, client.MatchingFields{nameIndex: name}, client.UnsafeDisableDeepCopy); err != nil {
 		crlog.FromContext(ctx).Error(err, "Cannot list the cached ManagedSeedSets")
 	}
 	for _, set := range kube.Pointers(list.Items) {

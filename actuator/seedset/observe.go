@@ -17,7 +17,11 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 )
 
-func (a *Actuator) observe(ctx context.Context, r client.Reader, set *seedmanagementv1alpha1.ManagedSeedSet) (situation, error) {
+// serverSeedFields are the selectors by which Gardener's API server finds a Seed's Shoots.
+var serverSeedFields = []string{"spec.seedName", "status.seedName"}
+
+// observe reads the set's replicas. r finds a Seed's Shoots by the seedFields.
+func (a *Actuator) observe(ctx context.Context, r client.Reader, seedFields []string, set *seedmanagementv1alpha1.ManagedSeedSet) (situation, error) {
 	s := situation{set: set, taken: sets.New[int32](), maxRetries: a.maxRetries}
 	// Not by the selector: a replica whose labels were edited is still the set's.
 	shoots, errShoots := kube.List[*gardencorev1beta1.Shoot](ctx, r, &gardencorev1beta1.ShootList{}, client.InNamespace(set.Namespace))
@@ -37,10 +41,10 @@ func (a *Actuator) observe(ctx context.Context, r client.Reader, set *seedmanage
 		}
 	}
 	slices.SortFunc(s.replicas, func(a, b *replica) int { return cmp.Compare(a.ordinal, b.ordinal) })
-	return s, observeSeeds(ctx, r, s)
+	return s, observeSeeds(ctx, r, seedFields, s)
 }
 
-func observeSeeds(ctx context.Context, r client.Reader, s situation) error {
+func observeSeeds(ctx context.Context, r client.Reader, seedFields []string, s situation) error {
 	for _, one := range s.replicas {
 		seed := &gardencorev1beta1.Seed{}
 		if err := r.Get(ctx, client.ObjectKey{Name: one.shoot.Name}, seed); err == nil {
@@ -52,7 +56,7 @@ func observeSeeds(ctx context.Context, r client.Reader, s situation) error {
 			continue
 		}
 		var err error
-		if one.inUse, err = occupied(ctx, r, one.shoot.Name); err != nil {
+		if one.inUse, err = occupied(ctx, r, seedFields, one.shoot.Name); err != nil {
 			return fmt.Errorf("looking for Shoots on Seed %s: %w", one.shoot.Name, err)
 		}
 	}
@@ -64,14 +68,13 @@ func seedsOf(shoot *gardencorev1beta1.Shoot) sets.Set[string] {
 	return sets.New(ptr.Deref(shoot.Spec.SeedName, ""), ptr.Deref(shoot.Status.SeedName, "")).Delete("")
 }
 
-func occupied(ctx context.Context, r client.Reader, seed string) (bool, error) {
+func occupied(ctx context.Context, r client.Reader, seedFields []string, seed string) (bool, error) {
 	onSeed := func(shoot *gardencorev1beta1.Shoot) bool { return seedsOf(shoot).Has(seed) }
-	// Gardener's API server offers these field selectors.
-	for _, field := range []string{"spec.seedName", "status.seedName"} {
+	for _, field := range seedFields {
 		shoots, err := kube.List[*gardencorev1beta1.Shoot](ctx, r, &gardencorev1beta1.ShootList{}, client.MatchingFields{field: seed})
 		if err != nil {
-			// Other servers, and a cache without that index, need the whole list.
-			shoots, err = kube.List[*gardencorev1beta1.Shoot](ctx, r, &gardencorev1beta1.ShootList{}, client.UnsafeDisableDeepCopy)
+			// A server that has Shoots as a CRD does not know these fields.
+			shoots, err = kube.List[*gardencorev1beta1.Shoot](ctx, r, &gardencorev1beta1.ShootList{})
 			return slices.ContainsFunc(shoots, onSeed), err
 		}
 		if slices.ContainsFunc(shoots, onSeed) {

@@ -11,19 +11,31 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 )
 
+type pointerTo[T any] interface {
+	*T
+	client.Object
+}
+
+// needsWrite reports whether an object is missing, or fill would change it.
+func needsWrite[T any, P pointerTo[T]](live P, fill func(P)) bool {
+	if live == nil {
+		return true
+	}
+	filled := live.DeepCopyObject().(P)
+	fill(filled)
+	return !equality.Semantic.DeepEqual(live, filled)
+}
+
 // apply creates an object with the name of namesake, or patches what fill changes
 // in the live one. Others' finalizers, labels and annotations stay. A terminating
 // object is patched like any other, because MCM still uses it.
-func apply[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, c client.Client, namesake client.Object, live P, fill func(P)) error {
+func apply[T any, P pointerTo[T]](ctx context.Context, c client.Client, namesake client.Object, live P, fill func(P)) error {
 	patch := func(live P) error {
-		filled := live.DeepCopyObject().(P)
-		fill(filled)
-		if equality.Semantic.DeepEqual(live, filled) {
+		if !needsWrite(live, fill) {
 			return nil
 		}
+		filled := live.DeepCopyObject().(P)
+		fill(filled)
 		return c.Patch(ctx, filled, client.MergeFrom(live))
 	}
 	object := P(new(T))

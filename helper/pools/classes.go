@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/helper"
+	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/jsonx"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -21,24 +22,49 @@ import (
 
 // DeployMachineClasses implements [delegate.WorkerDelegate].
 func (d *poolsDelegate) DeployMachineClasses(ctx context.Context) error {
+	_, err := d.DeployGuarded(ctx, func(context.Context) error { return nil })
+	return err
+}
+
+// DeployGuarded implements [delegates.GuardedDeployer].
+func (d *poolsDelegate) DeployGuarded(ctx context.Context, guard func(context.Context) error) (unchanged *machines.Objects, _ error) {
 	if err := d.generate(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	live, err := d.readSeed(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	provider, err := d.classProvider(live.classes)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	moved, err := d.movedZones(ctx, live.classes)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(moved) > 0 && !d.deleting() {
-		return moved[slices.Min(slices.Collect(maps.Keys(moved)))]
+		return nil, moved[slices.Min(slices.Collect(maps.Keys(moved)))]
 	}
+	if d.classesAreCurrent(live, provider) {
+		return &machines.Objects{Classes: live.classes, Secrets: machines.SecretMetadata(live.secrets, d.worker)}, nil
+	}
+	if err := guard(ctx); err != nil {
+		return nil, err
+	}
+	return nil, d.writeClasses(ctx, live, provider, moved)
+}
+
+var _ delegates.GuardedDeployer = (*poolsDelegate)(nil)
+
+func (d *poolsDelegate) classesAreCurrent(live *seedObjects, provider string) bool {
+	classes, secrets := kube.ByName(live.classes), kube.ByName(live.secrets)
+	return !slices.ContainsFunc(d.groups, func(g group) bool {
+		return needsWrite(classes[g.class.Name], g.classWith(provider)) || needsWrite(secrets[g.class.Name], g.secretWith(*live.userData[g.pool.Name], nil))
+	})
+}
+
+func (d *poolsDelegate) writeClasses(ctx context.Context, live *seedObjects, provider string, moved map[string]error) error {
 	classes, secrets := kube.ByName(live.classes), kube.ByName(live.secrets)
 	return steps.EachInParallel(ctx, d.groups, func(ctx context.Context, g group) error {
 		class := classes[g.class.Name]

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"maps"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -182,7 +184,9 @@ func (v *View) write(ctx context.Context, c client.Client, op Operation, next ma
 
 // PutSnapshot stores a stamped snapshot, unless the Worker has changed since it was observed.
 func (v *View) PutSnapshot(ctx context.Context, c client.Client, stamped []byte) error {
-	written, err := workers.PutState(ctx, c, v.worker, v.live, stamped)
+	written, err := workers.PutStatus(ctx, c, v.worker, v.live, func(status *extensionsv1alpha1.WorkerStatus) {
+		status.State = &runtime.RawExtension{Raw: stamped}
+	})
 	if err == nil {
 		v.read(written)
 	}

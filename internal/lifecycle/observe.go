@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -166,6 +168,20 @@ func (v *View) Confirm(ctx context.Context, op Operation) error {
 		return err
 	}
 	return v.Holds(live, op)
+}
+
+// ConfirmAndPatchStatus is [View.Confirm], and then [workers.PatchStatus]. If nobody has
+// written to the Worker since it was observed, one conditional write does both.
+func (v *View) ConfirmAndPatchStatus(ctx context.Context, c client.Client, op Operation, change func(*extensionsv1alpha1.WorkerStatus)) error {
+	if v.worker.ResourceVersion == v.live.ResourceVersion && v.Holds(v.live, op) == nil {
+		if _, err := workers.PutStatus(ctx, c, v.worker, v.live, change); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	if err := v.Confirm(ctx, op); err != nil {
+		return err
+	}
+	return workers.PatchStatus(ctx, c, v.worker, change)
 }
 
 // Guard returns [View.Confirm] as a function.

@@ -70,3 +70,13 @@ func ReadOwned(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.
 	})
 	return objects, err
 }
+
+// SecretMetadata returns class secrets as [ReadOwned] does.
+func SecretMetadata(secrets []*corev1.Secret, worker *extensionsv1alpha1.Worker) (owned []*metav1.PartialObjectMetadata) {
+	for _, secret := range secrets {
+		if client.ObjectKeyFromObject(secret) != Credentials(worker) {
+			owned = append(owned, &metav1.PartialObjectMetadata{TypeMeta: secretType, ObjectMeta: secret.ObjectMeta})
+		}
+	}
+	return owned
+}

@@ -64,6 +64,12 @@ func FencedBy(ctx context.Context, r client.Reader, namespace string) (string, e
 	return deployment.Annotations[FenceAnnotation], err
 }
 
+// NeedsResume reports whether MCM is stopped or fenced.
+func NeedsResume(ctx context.Context, r client.Reader, namespace string) (bool, error) {
+	deployment, err := Read(ctx, r, namespace)
+	return deployment != nil && (stateOf(deployment) == Stopped || metav1.HasAnnotation(deployment.ObjectMeta, FenceAnnotation)), err
+}
+
 // Purpose is why the fence is lifted.
 type Purpose int
 

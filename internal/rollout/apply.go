@@ -40,6 +40,16 @@ func (a Applied) Written() []*machinev1alpha1.MachineDeployment {
 	return written
 }
 
+// Unchanged is [Apply] for deployments that need no write, and of which none is to be
+// deleted or held back. It reports whether the given ones are such.
+func (g Goal) Unchanged(live *machines.Objects) (Applied, bool) {
+	if g.NeedsMachines(live.Deployments) {
+		return Applied{}, false
+	}
+	decision := g.Decide(live)
+	return Applied{Decision: decision}, len(decision.Removed) == 0 && !slices.ContainsFunc(decision.Wanted, Change.Needed)
+}
+
 // Apply reads the deployments from the server, decides, and writes what differs. guard
 // is asked between the two, and each write is conditional on what was read.
 func Apply(ctx context.Context, c client.Client, goal Goal, guard func(context.Context) error) (applied Applied, err error) {

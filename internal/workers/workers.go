@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -89,6 +91,15 @@ func PatchStatus(ctx context.Context, c client.Client, worker *extensionsv1alpha
 	return nil
 }
 
+// PutStatus writes what change does to the status, and fails with a conflict unless the stored
+// Worker is still as seen. It returns the Worker as it is stored then.
+func PutStatus(ctx context.Context, c client.Client, worker, seen *extensionsv1alpha1.Worker, change func(*extensionsv1alpha1.WorkerStatus)) (*extensionsv1alpha1.Worker, error) {
+	changed := seen.DeepCopy()
+	change(&changed.Status)
+	err := write(worker, seen, changed, toStatus(ctx, c))
+	return changed.DeepCopy(), err
+}
+
 // MergeStatus sends the given status fields as a JSON merge patch, in which nil
 // removes a field.
 func MergeStatus(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, fields map[string]any) error {
@@ -111,7 +122,20 @@ type Decision func(live *extensionsv1alpha1.Worker) error
 // Update writes a decision on the metadata or spec, under the resourceVersion
 // that the decision saw.
 func Update(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, decide Decision) error {
-	return update(ctx, c, worker, decide, func(live client.Object, patch client.Patch) error { return c.Patch(ctx, live, patch) })
+	return update(ctx, c, worker, decide, toObject(ctx, c))
+}
+
+// UpdateFresh is [Update] for a Worker that was just read or written. It reads that again only after a conflict.
+func UpdateFresh(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, decide Decision) error {
+	changed := worker.DeepCopy()
+	err := decide(changed)
+	if err == nil {
+		err = write(worker, worker.DeepCopy(), changed, toObject(ctx, c))
+	}
+	if apierrors.IsConflict(err) {
+		return Update(ctx, c, worker, decide)
+	}
+	return err
 }
 
 // UpdateStatus is [Update] for the status.
@@ -121,6 +145,10 @@ func UpdateStatus(ctx context.Context, c client.Client, worker *extensionsv1alph
 
 // sender sends a patch to a Worker or to its status.
 type sender func(client.Object, client.Patch) error
+
+func toObject(ctx context.Context, c client.Client) sender {
+	return func(live client.Object, patch client.Patch) error { return c.Patch(ctx, live, patch) }
+}
 
 func toStatus(ctx context.Context, c client.Client) sender {
 	return func(live client.Object, patch client.Patch) error { return c.Status().Patch(ctx, live, patch) }

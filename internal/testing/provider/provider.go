@@ -94,13 +94,14 @@ func networkOf(w *extensionsv1alpha1.Worker, cluster *delegate.Cluster) network 
 func spec(_ context.Context, z *pools.Zone[Config]) (Spec, error) {
 	recorded, errStatus := helper.Decode[network](z.Worker.Status.ProviderStatus)
 	image, err := pools.FindImage(z, images(z.Cluster))
+	disk, errDisk := helper.DiskSize(ptr.Deref(z.Pool.Volume, extensionsv1alpha1.Volume{Size: "0"}).Size)
 	own := z.Config.Zones[z.Name]
 	z.Minimum, z.Maximum = own.Minimum, own.Maximum
-	z.HashInputs = []string{image.Name, image.Version, z.Pool.MachineType, "0", strconv.FormatBool(z.Config.Spot)}
+	z.HashInputs = []string{image.Name, image.Version, z.Pool.MachineType, strconv.Itoa(disk), strconv.FormatBool(z.Config.Spot)}
 	if z.Name != "" {
 		z.NodeLabels["topology.sim.example/zone"] = z.Name
 	}
-	return Spec{z.Name, recorded.Name, z.Pool.MachineType, image.Ref.ID, z.Config.Spot, z.Config.Tags}, cmp.Or(err, errStatus)
+	return Spec{z.Name, recorded.Name, z.Pool.MachineType, image.Ref.ID, z.Config.Spot, z.Config.Tags}, cmp.Or(err, errStatus, errDisk)
 }
 
 type imageID struct {

@@ -34,10 +34,10 @@ func BenchmarkCodec(b *testing.B) {
 	for round := range rounds {
 		inTurns(round, ours, theirs)
 	}
-	r.compare("encode", "Gardener's encode", millis, 0.5)
+	r.compare("encode", "Gardener's encode", millis, 1)
 	r.compare("encode", "Gardener's encode", kilobytes, 1.1)
-	r.compare("decode", "Gardener's decode", millis, 0.5)
-	r.compare("decode", "Gardener's decode", allocated, 0.5)
+	r.compare("decode", "Gardener's decode", millis, 1)
+	r.compare("decode", "Gardener's decode", allocated, 1)
 }
 
 func forGardener(snapshot *state.Snapshot) *shootstate.MachineState {

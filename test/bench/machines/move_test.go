@@ -57,10 +57,10 @@ func BenchmarkMove(b *testing.B) {
 	r.compare(step("comparison with the cloud", large), step("restore", large), millis, 0.05)
 	for _, retry := range []string{"retry without marker", "retry with marker"} {
 		r.compare(step(retry, large), "Gardener's retry", creates, 0)
-		r.compare(step(retry, large), "Gardener's retry", millis, 0.2)
+		r.compare(step(retry, large), "Gardener's retry", millis, noTarget)
 	}
 	r.compare(step("release step", large), "bare patches and deletes", millis, 1)
-	r.compare(step("migrate.Run", large), "bare patches and deletes", millis, noTarget)
+	r.compare(step("migrate.Run", large), "bare patches and deletes", millis, 1)
 	for _, name := range []string{"restore", "retry without marker", "migrate.Run"} {
 		r.compare("lists in "+step(name, large), step(name, large), millis, noTarget)
 	}

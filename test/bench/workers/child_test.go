@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/workerkit/workerkit/state"
+
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
@@ -28,7 +30,11 @@ const childVariable = "WORKERKIT_BENCH_CHILD"
 type childConfig struct {
 	Kubeconfig     string
 	Implementation implementation
-	Slots          int
+	// Slots is for Gardener's controller, and Owner for ours.
+	Slots int
+	Owner state.Owner
+	// Health turns the implementation's health check on.
+	Health bool
 }
 
 // usage is what a child has used so far.
@@ -46,11 +52,13 @@ type child struct {
 	stop      func()
 }
 
-func (s *seed) startChild(b *testing.B, of implementation, slots int) *child {
+func (s *seed) startChild(b *testing.B, wanted childConfig) *child {
 	b.Helper()
+	of := wanted.Implementation
+	wanted.Kubeconfig = s.Kubeconfig
 	self, err := os.Executable()
 	require.NoError(b, err)
-	config, err := json.Marshal(childConfig{Kubeconfig: s.Kubeconfig, Implementation: of, Slots: slots})
+	config, err := json.Marshal(wanted)
 	require.NoError(b, err)
 	logFile, err := os.Create(filepath.Join(b.TempDir(), "controller.log"))
 	require.NoError(b, err)
@@ -119,7 +127,7 @@ func runController(encodedConfig string) error {
 		return err
 	}
 	ctx := context.Background()
-	if err := config.Implementation.addController(ctx, mgr, config.Slots); err != nil {
+	if err := config.addControllers(ctx, mgr); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -38,29 +38,28 @@ const (
 // on the same machines at the same time.
 func BenchmarkFullSeed(b *testing.B) {
 	full, small := startSeed(b), startSeed(b)
-	rolls := full.fill(b, fullSeed, ours, theirs)
-	small.fill(b, smallSeed, ours)
+	full.fill(b, fullSeed, machinesEach, ours, theirs)
+	small.fill(b, smallSeed, machinesEach, ours)
 	// Ours starts first, because it refuses a namespace in which another Worker has published deployments.
-	mine, few := full.startWaiting(b, ours, 0, fullSeed), small.startWaiting(b, ours, 0, smallSeed)
-	gardeners := full.startWaiting(b, theirs, fullSeed, fullSeed)
+	mine, few := full.startWaiting(b, childConfig{Implementation: ours}, fullSeed), small.startWaiting(b, childConfig{Implementation: ours}, smallSeed)
+	gardeners := full.startWaiting(b, childConfig{Implementation: theirs, Slots: fullSeed}, fullSeed)
 	time.Sleep(aftermath)
 	compareUsage(b, gardeners, mine, few)
 	few.stop()
-	compareUsageInMotion(b, gardeners, mine, rolls)
 	for _, of := range both {
 		require.Len(b, kube.Filter(full.workers(b, of), processing), fullSeed, "the Workers of %s must have waited throughout", of)
 	}
 
 	idle := startSeed(b)
-	idle.startChild(b, ours, 0)
-	idle.startChild(b, theirs, ampleSlots)
+	idle.startChild(b, childConfig{Implementation: ours})
+	idle.startChild(b, childConfig{Implementation: theirs, Slots: ampleSlots})
 	heading("One more Worker, until its machines are requested")
 	full.showStarved(b, fullSeed)
 	gardeners.stop()
-	gardeners = full.startWaiting(b, theirs, usualSlots, usualSlots)
+	gardeners = full.startWaiting(b, childConfig{Implementation: theirs, Slots: usualSlots}, usualSlots)
 	full.showStarved(b, usualSlots)
 	gardeners.stop()
-	full.startWaiting(b, theirs, ampleSlots, fullSeed)
+	full.startWaiting(b, childConfig{Implementation: theirs, Slots: ampleSlots}, fullSeed)
 	compareArrivals(b, idle, full)
 }
 
@@ -95,30 +94,6 @@ func compareUsage(b *testing.B, gardeners, mine, few *child) {
 	atMost("memory against Gardener's", all[1].memory.median()/all[0].memory.median(), 1)
 	atMost("growth of CPU", all[1].cpu.mean()/all[2].cpu.mean(), fullSeed/smallSeed)
 	atMost("growth of memory", all[1].memory.median()/all[2].memory.median(), fullSeed/smallSeed)
-}
-
-// compareUsageInMotion shows what the rolls' steps cost. Ours reports each in the
-// Worker's status and saves it in the state, and Gardener's does neither.
-func compareUsageInMotion(b *testing.B, gardeners, mine *child, rolls []*player) {
-	b.Helper()
-	advance := func(d time.Duration) {
-		for range d / time.Second {
-			due := time.After(time.Second)
-			require.NoError(b, rolls[0].replaceOne(b.Context()))
-			rolls = rolls[1:]
-			<-due
-		}
-	}
-	// The state of a step is saved this much later.
-	advance(5 * time.Second)
-	theirsBefore, oursBefore := gardeners.usage(b), mine.usage(b)
-	advance(window)
-	var theirCPU, ourCPU series
-	theirCPU.addMillis(gardeners.usage(b).CPU - theirsBefore.CPU)
-	ourCPU.addMillis(mine.usage(b).CPU - oursBefore.CPU)
-	heading("The same, while each second one of the Workers has a machine replaced")
-	show("Gardener's, 250 Workers: CPU", "ms", theirCPU)
-	show("ours, 250 Workers: CPU", "ms", ourCPU)
 }
 
 func compareArrivals(b *testing.B, idle, full *seed) {
@@ -189,11 +164,11 @@ func (s *seed) arrive(ctx context.Context, of implementation, limit time.Duratio
 }
 
 // fill adds sites in which half of the machines have been replaced.
-func (s *seed) fill(b *testing.B, sites int, implementations ...implementation) []*player {
+func (s *seed) fill(b *testing.B, sites int, size int32, implementations ...implementation) []*player {
 	b.Helper()
 	rolls := kube.Pointers(make([]player, sites))
 	require.NoError(b, steps.EachInParallel(b.Context(), rolls, func(ctx context.Context, mcm *player) error {
-		at, err := s.newSite(ctx, pool("cpu", machinesEach, "a"))
+		at, err := s.newSite(ctx, pool("cpu", size, "a"))
 		if err != nil {
 			return err
 		}
@@ -207,18 +182,19 @@ func (s *seed) fill(b *testing.B, sites int, implementations ...implementation) 
 			return err
 		}
 		*mcm = player{client: s.client, deployment: deployments[0]}
-		return cmp.Or(mcm.addSet(ctx, mcm.class()+"-old", machinesEach/2), mcm.addSet(ctx, mcm.class(), machinesEach/2), mcm.report(ctx, machinesEach/2))
+		return cmp.Or(mcm.addSet(ctx, mcm.class()+"-old", size/2), mcm.addSet(ctx, mcm.class(), size/2), mcm.report(ctx, size/2))
 	}))
 	return rolls
 }
 
 // startWaiting starts a controller, and returns when so many Workers wait in it.
 // Either implementation publishes the deployments just before it waits.
-func (s *seed) startWaiting(b *testing.B, of implementation, slots, waiting int) *child {
+func (s *seed) startWaiting(b *testing.B, config childConfig, waiting int) *child {
 	b.Helper()
+	of := config.Implementation
 	started := time.Now().Truncate(time.Second)
-	c := s.startChild(b, of, slots)
-	require.NoError(b, wait.PollUntilContextTimeout(b.Context(), time.Second, patience, false, func(context.Context) (bool, error) {
+	c := s.startChild(b, config)
+	require.NoError(b, wait.PollUntilContextTimeout(b.Context(), time.Second, patience*time.Duration(1+waiting/1000), false, func(context.Context) (bool, error) {
 		return len(kube.Filter(s.workers(b, of), func(w *extensionsv1alpha1.Worker) bool {
 			published := w.Status.MachineDeploymentsLastUpdateTime
 			return published != nil && !published.Time.Before(started)

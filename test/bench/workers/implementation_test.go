@@ -6,6 +6,14 @@ import (
 	"slices"
 	"testing"
 
+	extensionsconfigv1alpha1 "github.com/gardener/gardener/extensions/pkg/apis/config/v1alpha1"
+	"github.com/gardener/gardener/extensions/pkg/controller/healthcheck"
+	workerhealth "github.com/gardener/gardener/extensions/pkg/controller/healthcheck/worker"
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/workerkit/workerkit/actuator/health"
+
 	extensionscontroller "github.com/gardener/gardener/extensions/pkg/controller"
 	"github.com/gardener/gardener/extensions/pkg/controller/worker"
 	"github.com/gardener/gardener/extensions/pkg/controller/worker/genericactuator"
@@ -73,17 +81,35 @@ func newFactory(mgr manager.Manager) delegate.Factory {
 	return provider.NewFactory(kube.Live(mgr))
 }
 
-// addController gives Gardener's so many slots. Ours keeps its defaults.
-func (i implementation) addController(ctx context.Context, mgr manager.Manager, slots int) error {
-	if i == ours {
-		return controller.Add(mgr, workerType, actuator.NewForManager(mgr, newFactory(mgr)))
+func (c childConfig) addControllers(ctx context.Context, mgr manager.Manager) error {
+	if c.Health {
+		if err := c.Implementation.addHealthCheck(mgr); err != nil {
+			return err
+		}
+	}
+	if c.Implementation == ours {
+		return controller.Add(mgr, workerType, actuator.NewForManager(mgr, newFactory(mgr), actuator.WithOwner(c.Owner)))
 	}
 	return worker.Add(ctx, mgr, worker.AddArgs{
 		Actuator:          genericactuator.NewActuator(mgr, nil, gardener.Factory(newFactory(mgr)), nil),
 		Type:              workerType,
 		Predicates:        worker.DefaultPredicates(ctx, mgr, false),
-		ControllerOptions: crcontroller.Options{MaxConcurrentReconciles: slots},
+		ControllerOptions: crcontroller.Options{MaxConcurrentReconciles: c.Slots},
 	})
+}
+
+// addHealthCheck sets Gardener's up as its providers do.
+func (i implementation) addHealthCheck(mgr manager.Manager) error {
+	if i == ours {
+		return health.Add(mgr, workerType, metav1.NamespaceDefault)
+	}
+	return healthcheck.DefaultRegistration(workerType, extensionsv1alpha1.SchemeGroupVersion.WithKind(extensionsv1alpha1.WorkerResource),
+		func() client.ObjectList { return &extensionsv1alpha1.WorkerList{} }, func() extensionsv1alpha1.Object { return &extensionsv1alpha1.Worker{} }, mgr,
+		healthcheck.DefaultAddArgs{
+			Controller:        crcontroller.Options{MaxConcurrentReconciles: usualSlots},
+			HealthCheckConfig: extensionsconfigv1alpha1.HealthCheckConfig{SyncPeriod: metav1.Duration{Duration: healthPeriod}},
+		}, nil,
+		[]healthcheck.ConditionTypeToHealthCheck{{ConditionType: string(gardencorev1beta1.ShootEveryNodeReady), HealthCheck: workerhealth.NewNodesChecker()}}, nil)
 }
 
 type operation func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) error

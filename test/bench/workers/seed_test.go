@@ -34,6 +34,7 @@ const patience = 2 * time.Minute
 // seed is an API server that lasts as long as one benchmark.
 type seed struct {
 	apiserver.User
+	server *apiserver.Server
 	client client.WithWatch
 	sites  atomic.Int32
 }
@@ -54,7 +55,7 @@ func startSeed(b *testing.B) *seed {
 	b.Cleanup(func() { assert.NoError(b, server.Stop()) })
 	scheme, err := newScheme()
 	require.NoError(b, err)
-	s := &seed{User: server.Admin()}
+	s := &seed{User: server.Admin(), server: server}
 	s.client, err = client.NewWithWatch(s.Config, client.Options{Scheme: scheme})
 	require.NoError(b, err)
 	return s
@@ -70,7 +71,7 @@ type site struct {
 
 // newSite creates all that a Worker with these pools needs, but no Worker.
 func (s *seed) newSite(ctx context.Context, pools ...extensionsv1alpha1.WorkerPool) (*site, error) {
-	at := &site{client: s.client, namespace: fmt.Sprintf("shoot--bench--%d", s.sites.Add(1)), pools: pools}
+	at := &site{client: s.client, namespace: namespaceOf(int(s.sites.Add(1))), pools: pools}
 	worker := at.worker(ours)
 	at.cluster = actuatortest.NewCluster(worker)
 	surroundings, err := actuatortest.Surroundings(worker, at.cluster)
@@ -86,6 +87,8 @@ func (s *seed) newSite(ctx context.Context, pools ...extensionsv1alpha1.WorkerPo
 	}
 	return at, nil
 }
+
+func namespaceOf(site int) string { return fmt.Sprint("shoot--bench--", site) }
 
 // worker returns a Worker that asks one implementation for a Reconcile.
 func (s *site) worker(of implementation) *extensionsv1alpha1.Worker {
@@ -130,6 +133,10 @@ func terminating[T client.Object](object T) bool { return object.GetDeletionTime
 
 func pool(name string, machines int32, zones ...string) extensionsv1alpha1.WorkerPool {
 	return actuatortest.NewPool(name, machines, machines, zones...)
+}
+
+func nineZones() []extensionsv1alpha1.WorkerPool {
+	return []extensionsv1alpha1.WorkerPool{pool("a", 3, "x", "y", "z"), pool("b", 3, "x", "y", "z"), pool("c", 3, "x", "y", "z")}
 }
 
 // request writes the Worker's classes and deployments, as an earlier Reconcile

@@ -31,7 +31,7 @@ const (
 // controller writes none, so there is nothing to compare with.
 func BenchmarkStateWrites(b *testing.B) {
 	s := startSeed(b)
-	s.startChild(b, ours, 0)
+	s.startChild(b, childConfig{Implementation: ours})
 	var writes, gaps, lags series
 	for range *rounds {
 		at, err := s.newSite(b.Context(), pool("cpu", risingMachines, "a"))

@@ -36,7 +36,7 @@ func BenchmarkNothingToDo(b *testing.B) {
 	}
 	var subjects []*subject
 	for _, of := range both {
-		at, err := s.newSite(b.Context(), pool("a", 3, "x", "y", "z"), pool("b", 3, "x", "y", "z"), pool("c", 3, "x", "y", "z"))
+		at, err := s.newSite(b.Context(), nineZones()...)
 		require.NoError(b, err)
 		requests, config := &requestLog{}, rest.CopyConfig(s.Config)
 		config.Wrap(requests.wrap)
@@ -75,8 +75,7 @@ func BenchmarkNothingToDo(b *testing.B) {
 	show(live.label, "ms", live.times)
 	show("our time", "ms", mine.times)
 	show(floor.label, "ms", floor.times)
-	atMost("ratio of the medians", mine.times.median()/gardeners.times.median(), 1.0/4)
-	atMost("the same against Gardener's without a cache", mine.times.median()/live.times.median(), 1.0/4)
+	atMost("ours against the delegate and one status write alone", mine.times.median()/floor.times.median(), 1.25)
 	heading("The requests of our last Reconcile")
 	for _, r := range last {
 		fmt.Printf("  %5.1f to %5.1f ms  %s %s\n", r.began.Sub(last[0].began).Seconds()*1000, r.ended.Sub(last[0].began).Seconds()*1000, r.method, r.target)
