@@ -10,14 +10,18 @@
 //	actuator/controller    connects it to a controller-runtime manager
 //	actuator/actuatortest  the conformance suite, and a seed, MCM and cloud in memory
 //
+//	actuator/cli           a whole main, and the commands for operators
+//	actuator/health        the Worker's health condition, and the heartbeat
+//	actuator/sidecar       the webhook that adds the provider's driver to MCM
+//
 //	delegate               the contract, for a delegate written by hand
 //	delegate/mock          mocks of that contract
 //	helper                 zones, hashes, strategies, images and user data
 //
 //	state                  the snapshot of a Worker's machines
-//	migrate                seals a snapshot and releases the objects
+//	migrate                saves the final snapshot, and removes the objects from the seed
 //	restore                rebuilds the objects from a snapshot
-//	actuator/component     the caller's side: deploy, wait, and Move
+//	actuator/component     the caller's side: deploy, wait, Move and Recover
 //
 //	actuator/seedset       keeps a ManagedSeedSet at its size
 //

@@ -27,7 +27,7 @@ import (
 type Actuator struct {
 	settings
 	factory delegate.Factory
-	// client never reads from a cache. cached serves what can cost no VM.
+	// client never reads from a cache. cached is for reads on which no VM depends.
 	client     client.Client
 	cached     client.Reader
 	changes    *wait.Changes

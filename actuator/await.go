@@ -14,12 +14,12 @@ import (
 	"github.com/workerkit/workerkit/internal/wait"
 )
 
-// judge decides on a wait from the deployments, sets and Machines. It must not
+// condition says from the deployments, sets and Machines whether a wait is over. It must not
 // change them.
-type judge func(*machines.Objects) (wait.Status, error)
+type condition func(*machines.Objects) (wait.Status, error)
 
-// await waits until the cached objects satisfy the judge.
-func (o *operation) await(ctx context.Context, done judge) error {
+// await waits until the cached objects meet the condition.
+func (o *operation) await(ctx context.Context, done condition) error {
 	changed, stop := o.changes.Subscribe(ctx, o.worker.Namespace)
 	defer stop()
 	return wait.Until(ctx, o.timeout, changed, func(ctx context.Context) (wait.Status, error) {
@@ -35,8 +35,8 @@ func (o *operation) readCached(ctx context.Context) (*machines.Objects, error) {
 	return machines.Read(ctx, o.cached, o.worker.Namespace, machines.Tree, client.UnsafeDisableDeepCopy)
 }
 
-// gone judges whether the objects that pick selects are gone.
-func gone(pick func(*machines.Objects) *machines.Objects) judge {
+// gone is the condition that the objects which pick selects are deleted.
+func gone(pick func(*machines.Objects) *machines.Objects) condition {
 	return func(seen *machines.Objects) (wait.Status, error) {
 		groups, _ := seen.Groups()
 		left := pick(seen)
@@ -46,8 +46,8 @@ func gone(pick func(*machines.Objects) *machines.Objects) judge {
 	}
 }
 
-// awaitGone waits until the objects that pick selects are gone. The server has
-// the last word, because a cache may not have heard of an object yet.
+// awaitGone waits until the objects that pick selects are gone. It then checks on
+// the API server, because the cache may not have an object yet.
 func (o *operation) awaitGone(ctx context.Context, pick func(*machines.Objects) *machines.Objects) error {
 	if o.changes != nil {
 		if err := o.await(ctx, gone(pick)); err != nil {
@@ -58,10 +58,10 @@ func (o *operation) awaitGone(ctx context.Context, pick func(*machines.Objects) 
 	return err
 }
 
-// poll waits until the server's objects satisfy the judge, and returns them.
-func (o *operation) poll(ctx context.Context, kinds machines.Kinds, done judge) (seen *machines.Objects, err error) {
+// poll waits until the server's objects meet the condition, and returns them.
+func (o *operation) poll(ctx context.Context, kinds machines.Kinds, done condition) (seen *machines.Objects, err error) {
 	err = wait.Until(ctx, o.timeout, nil, func(ctx context.Context) (_ wait.Status, err error) {
-		if seen, err = readAtOnce(ctx, o.client, o.worker, kinds); err != nil {
+		if seen, err = readConcurrently(ctx, o.client, o.worker, kinds); err != nil {
 			return wait.Status{}, err
 		}
 		return done(seen)
@@ -73,9 +73,9 @@ func (o *operation) readLive(ctx context.Context, kinds machines.Kinds) (*machin
 	return machines.ReadOwned(ctx, o.client, o.worker, kinds)
 }
 
-// readAtOnce lists the classes and their secrets beside the other kinds, and so
-// in no order. That is safe while no class or secret is being created.
-func readAtOnce(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker, kinds machines.Kinds) (*machines.Objects, error) {
+// readConcurrently lists the classes, their secrets and the other kinds concurrently, and so in
+// no fixed order. That is safe while no class or secret is being created.
+func readConcurrently(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker, kinds machines.Kinds) (*machines.Objects, error) {
 	var live, classes, secrets *machines.Objects
 	read := func(into **machines.Objects, part machines.Kinds) func(context.Context) error {
 		return func(ctx context.Context) (err error) {

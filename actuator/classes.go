@@ -22,7 +22,7 @@ func (r *reconciliation) deployAndReadClasses(ctx context.Context) (err error) {
 		r.unconfirmed = true
 		return err
 	}
-	r.classes, err = readAtOnce(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets)
+	r.classes, err = readConcurrently(ctx, r.client, r.goal.Worker, machines.Classes|machines.Secrets)
 	return err
 }
 
@@ -37,8 +37,8 @@ func (r *reconciliation) inspectClasses(ctx context.Context) error {
 	return renewCredentials(ctx, r.client, r.goal.Worker, old)
 }
 
-// replaceTerminatingClasses serves a pool that goes back to a class that was deleted
-// while its machines held it. Such a class would vanish with its last Machine.
+// replaceTerminatingClasses handles a pool that goes back to a class that was deleted
+// while its machines held it. Such a class would be removed with its last Machine.
 func (r *reconciliation) replaceTerminatingClasses(ctx context.Context) error {
 	terminating := rollout.Terminating(r.generated, r.classes)
 	if len(terminating.Classes) == 0 {
@@ -65,7 +65,7 @@ func (r *reconciliation) replaceTerminatingClasses(ctx context.Context) error {
 	return steps.Run(ctx, r.deployAndReadClasses, r.inspectClasses)
 }
 
-// rebuildClassesIfMissing spares an ordinary Reconcile the live lists.
+// rebuildClassesIfMissing asks the cache first, so that an ordinary Reconcile needs no further list.
 func (r *reconciliation) rebuildClassesIfMissing(ctx context.Context) error {
 	seen, err := r.readCached(ctx)
 	if err != nil {
@@ -79,8 +79,8 @@ func (r *reconciliation) rebuildClassesIfMissing(ctx context.Context) error {
 	return r.rebuildClasses(ctx)
 }
 
-// rebuildClasses stands in for each old class that machines use and that is gone, as
-// after Gardener's restore in the middle of a roll, or whose secret is.
+// rebuildClasses replaces each old class that machines use and that is missing, or lacks its
+// secret. Gardener's restore in the middle of a roll leaves classes so.
 func (o *operation) rebuildClasses(ctx context.Context) error {
 	live, err := o.readLive(ctx, machines.All)
 	if err != nil {
@@ -102,13 +102,13 @@ func (o *operation) rebuildClasses(ctx context.Context) error {
 		o.announce(corev1.EventTypeWarning, "ClassRebuilt", "Machines use MachineClass %s, which was missing. It is now a copy of %s", name, successor.Name)
 	}
 	return steps.EachInParallel(ctx, live.OldClassesWithoutSecret(), func(ctx context.Context, class *machinev1alpha1.MachineClass) error {
-		return o.lendSecret(ctx, class, classes[successors[class.Name]])
+		return o.useSuccessorsSecret(ctx, class, classes[successors[class.Name]])
 	})
 }
 
-// lendSecret points a class at its successor's secret, if its own is really gone
+// useSuccessorsSecret points a class at its successor's secret, if its own is really gone
 // and not merely without its label.
-func (o *operation) lendSecret(ctx context.Context, class, successor *machinev1alpha1.MachineClass) error {
+func (o *operation) useSuccessorsSecret(ctx context.Context, class, successor *machinev1alpha1.MachineClass) error {
 	own, err := machines.ReadSecret(ctx, o.client, machines.SecretKey(*class.SecretRef, class.Namespace))
 	if err != nil || own != nil || successor == nil {
 		return err

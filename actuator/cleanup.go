@@ -52,7 +52,7 @@ func (r *reconciliation) removeClasses(ctx context.Context) error {
 	if err := r.confirm(ctx); err != nil {
 		return err
 	}
-	// A roll may take several Reconciles. Its old classes tell which one ends it.
+	// A roll may take several Reconciles. The one that deletes its old classes reports its end.
 	replaced := rollout.Replaced(classes, r.applied.Deletable())
 	if err := kube.Delete(ctx, r.client, classes); err != nil {
 		return err

@@ -29,7 +29,7 @@ import (
 var ErrWrongCluster = errors.New("the Cluster is missing or wrong")
 
 // Only the Cluster knows whether the Shoot hibernates, and two inputs of a class's
-// name: the times of rotations, and the technical ID. Each has its refusal here.
+// name: the times of rotations, and the technical ID. This file refuses a Cluster that has lost one of them.
 
 func (o *operation) refuseIfClusterIsLost(context.Context) error {
 	if !workers.LostCluster(o.worker, o.cluster) {
@@ -53,7 +53,7 @@ func (o *operation) refuseIfRotationIsLost(context.Context) error {
 		ErrWrongCluster, kube.Describe(o.worker), o.worker.Namespace, workers.RotatedAnnotation)
 }
 
-// noteCluster remembers what the refusals need.
+// noteCluster records on the Worker that it has a Cluster, and whether that shows a rotation.
 func (o *operation) noteCluster(ctx context.Context) error {
 	notes := map[string]string{}
 	switch noted := o.worker.Annotations[workers.ClusterAnnotation]; {

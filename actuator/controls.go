@@ -54,8 +54,11 @@ func (r *reconciliation) applyPause(ctx context.Context) error {
 // guardRolls refuses before any write if nothing else is to be done. Otherwise it keeps the
 // refused deployments as they are, so that they delay no other pool's roll and no scaling.
 func (r *reconciliation) guardRolls(ctx context.Context) error {
-	if len(r.goal.Guard(r.ahead.deployments, false)) == 0 {
+	if !r.rolls.Guard {
 		return nil
+	}
+	if err := r.ahead.waitForDeployments(); err != nil || len(r.goal.Guard(r.ahead.deployments, false)) == 0 {
+		return err
 	}
 	live, err := r.readLive(ctx, machines.Tree)
 	if err != nil {
@@ -71,14 +74,14 @@ func (r *reconciliation) guardRolls(ctx context.Context) error {
 	return r.refusal
 }
 
-// boundsChange reports whether the autoscaler has yet to hear of a minimum, a maximum or a priority.
+// boundsChange reports whether the autoscaler has yet to get a changed minimum, maximum or priority.
 func (r *reconciliation) boundsChange() bool {
 	return slices.ContainsFunc(published(r.goal.Wanted), func(after extensionsv1alpha1.MachineDeployment) bool {
 		return boundsChange(r.worker.Status.MachineDeployments, after) != ""
 	})
 }
 
-// announceControls says at once what a long wait would delay.
+// announceControls emits the events about the roll annotations. It comes before the wait, which may be long.
 func (r *reconciliation) announceControls(context.Context) error {
 	controls := r.goal.Controls
 	for _, key := range rollout.ControlAnnotations {

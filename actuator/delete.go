@@ -31,7 +31,7 @@ func (a *Actuator) Delete(ctx context.Context, log logr.Logger, worker *extensio
 	return a.run(ctx, log, "Delete", worker, cluster, (*operation).delete)
 }
 
-// ForceDelete lets go of a Worker whose cloud may be out of reach. It runs the
+// ForceDelete finishes the deletion of a Worker whose cloud may be unreachable. It runs the
 // hook and, if the extension owns the machine state, releases the machine
 // objects. The VMs stay in the cloud. If the factory fails, ForceDelete goes on
 // without the hook, and says so in an event.
@@ -48,7 +48,7 @@ func (o *operation) delete(ctx context.Context) error {
 	case verdict == lifecycle.ReleaseOnly:
 		return steps.Run(ctx, o.releaseLeftovers, o.keepSnapshot)
 	}
-	if err := o.insistOnDelegate(ctx); err != nil {
+	if err := o.newDelegateWithRetries(ctx); err != nil {
 		return o.deleteWithoutDelegate(ctx, err)
 	}
 	if err := withoutPanic(ctx, call(o, "PreDeleteHook", delegate.PreDeleteHook.PreDeleteHook)); err != nil {
@@ -70,7 +70,7 @@ func (o *operation) deleteWithoutDelegate(ctx context.Context, cause error) erro
 	if err := o.deleteObjects(ctx); err != nil {
 		return errors.Join(cause, err)
 	}
-	return fmt.Errorf("the VMs of %s are deleted, but the provider's delete hooks could not run; mend the cause, or force the Shoot's deletion: %w",
+	return fmt.Errorf("the VMs of %s are deleted, but the provider's delete hooks could not run; fix the cause, or force the Shoot's deletion: %w",
 		kube.Describe(o.worker), cause)
 }
 
@@ -110,7 +110,7 @@ func (o *operation) releaseUnsaved(ctx context.Context) error {
 	return err
 }
 
-// anythingLeft reports whether there is a machine object, or a trace of one.
+// anythingLeft reports whether there is a machine object, or MCM's finalizer on the credentials.
 func (o *operation) anythingLeft(ctx context.Context) (bool, error) {
 	live, err := o.readLive(ctx, machines.All)
 	if err != nil || live.Summary() != "" {

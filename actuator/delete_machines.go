@@ -31,11 +31,11 @@ func (o *operation) deleteObjects(ctx context.Context) error {
 	if err := o.resumeMCM(ctx, mcm.ToDeleteAll); err != nil {
 		return err
 	}
-	return o.explain(ctx, steps.Run(ctx, o.awaitMCMInCharge, o.deleteMachines, o.deleteClasses, o.awaitCredentialsReleased))
+	return o.explain(ctx, steps.Run(ctx, o.awaitMCMFinalizers, o.deleteMachines, o.deleteClasses, o.awaitCredentialsReleased))
 }
 
 // prepareClassesForDeletion deploys the classes again, because their secrets may
-// hold credentials. If that fails, those in the seed will do.
+// hold credentials. If that fails, it uses those in the seed.
 func (o *operation) prepareClassesForDeletion(ctx context.Context) error {
 	var failure error
 	if workers.LostCluster(o.worker, o.cluster) {
@@ -66,10 +66,10 @@ func (o *operation) renewAllCredentials(ctx context.Context) error {
 	return renewCredentials(ctx, o.client, o.worker, live.Classes)
 }
 
-// awaitMCMInCharge waits for the finalizers that MCM is about to set. One that
+// awaitMCMFinalizers waits for the finalizers that MCM is about to set. One that
 // reached the credentials after the last class had gone would never be removed,
 // and a restored Machine without one would leave its VM behind.
-func (o *operation) awaitMCMInCharge(ctx context.Context) error {
+func (o *operation) awaitMCMFinalizers(ctx context.Context) error {
 	controller, err := mcm.StateOf(ctx, o.client, o.worker.Namespace)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func finalizersDue(live *machines.Objects, credentials *metav1.PartialObjectMeta
 	switch {
 	case len(unheld) > 0 && restored && controller != mcm.Absent:
 		// These wait even for an MCM that gardenlet has yet to start.
-		return wait.For("machine-controller-manager to take on %s", prose.List(kube.Names(unheld)))
+		return wait.For("machine-controller-manager to put its finalizer on %s", prose.List(kube.Names(unheld)))
 	case atWork && credentials != nil && credentials.DeletionTimestamp == nil && !machines.Held(credentials):
 		return wait.For("machine-controller-manager to put its finalizer on %s", kube.Describe(credentials))
 	default:
@@ -124,7 +124,7 @@ func tree(seen *machines.Objects) *machines.Objects {
 }
 
 // deleteClasses comes after the Machines have gone, so that MCM can sweep a VM
-// whose creation was cut off. The server has the last word on that.
+// whose creation was cut off. It checks that on the API server.
 func (o *operation) deleteClasses(ctx context.Context) error {
 	live, err := o.poll(ctx, machines.All, gone(tree))
 	if err != nil || live.Summary() == "" {

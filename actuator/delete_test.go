@@ -62,7 +62,7 @@ func TestDeleteSkipsTheDrainAndReportsAVMThatCannotGo(t *testing.T) {
 	assert.Len(t, r.Objects().Classes, 2)
 }
 
-func TestB13ALateFinalizerIsWaitedFor(t *testing.T) {
+func TestALateFinalizerIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.Running(t)
 		r.UnderGardenlet("v1.155.2")
@@ -77,14 +77,14 @@ func TestB13ALateFinalizerIsWaitedFor(t *testing.T) {
 	})
 }
 
-func TestB13AStrandedFinalizerIsHandedBackToMCM(t *testing.T) {
+func TestAStrandedFinalizerIsHandedBackToMCM(t *testing.T) {
 	r := rig.New(t)
 	rig.Edit(r, r.Credentials(), func(s *corev1.Secret) { s.Finalizers = []string{machines.SecretFinalizer} })
 	require.NoError(t, r.Delete())
 	assert.Empty(t, r.Credentials().Finalizers)
 }
 
-func TestB13AWorkerThatNeverHadAClassDeletesAtOnce(t *testing.T) {
+func TestAWorkerThatNeverHadAClassDeletesAtOnce(t *testing.T) {
 	r := rig.New(t)
 	r.EditPool(func(p *pool) { p.MachineImage.Name = "unknown" })
 	require.Error(t, r.Reconcile())
@@ -93,7 +93,7 @@ func TestB13AWorkerThatNeverHadAClassDeletesAtOnce(t *testing.T) {
 	assert.Empty(t, r.Writes())
 }
 
-func TestB14CredentialsThatAreRotatedMidRollBlockNothing(t *testing.T) {
+func TestCredentialsThatAreRotatedMidRollBlockNothing(t *testing.T) {
 	for name, finish := range map[string]func(*rig.Rig) error{"Delete": (*rig.Rig).Delete, "Reconcile": (*rig.Rig).Reconcile} {
 		rig.Test(t, name, func(t *testing.T) {
 			r := rig.Running(t)
@@ -116,7 +116,7 @@ func TestB14CredentialsThatAreRotatedMidRollBlockNothing(t *testing.T) {
 	}
 }
 
-func TestB15AStaleCacheDoesNotEndDeleteEarly(t *testing.T) {
+func TestAStaleCacheDoesNotEndDeleteEarly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t)
 		a := staleActuator(r)
@@ -136,7 +136,7 @@ func TestDeleteRightAfterAReplayLeavesNoVMBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.Running(t).Moved()
 		r.UnderGardenlet("v1.155.2")
-		r.FailFrom(2, "patch", "Deployment") // the start of MCM
+		r.FailStartOfMCM()
 		require.Error(t, r.Restore())
 		r.Around = nil
 		time.AfterFunc(time.Minute, r.StartMCM)

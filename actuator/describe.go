@@ -85,7 +85,7 @@ func settingsChanges(change rollout.Change) []string {
 	note("strategy", equal(from.Strategy, to.Strategy))
 	note("MCM settings", equal(from.Template.Spec.MachineConfiguration, to.Template.Spec.MachineConfiguration) &&
 		from.AutoPreserveFailedMachineMax == to.AutoPreserveFailedMachineMax)
-	note("autoscaler options", equal(rollout.WithoutNotes(change.Current.Annotations), rollout.WithoutNotes(change.Desired.Annotations)))
+	note("autoscaler options", equal(rollout.WithoutOwnAnnotations(change.Current.Annotations), rollout.WithoutOwnAnnotations(change.Desired.Annotations)))
 	note("pause", from.Paused == to.Paused)
 	note("fields that the SDK owns", len(changed) > 0 || !change.Matters() || rollout.RollCause(from.Template, to.Template) != "")
 	return changed
@@ -105,8 +105,8 @@ func boundsChange(before []extensionsv1alpha1.MachineDeployment, after extension
 	return ""
 }
 
-// surplus names the Machines that go if only so many replicas stay.
+// surplus names the Machines that a scale-down to that many replicas deletes.
 func surplus(group *machines.Group, replicas int32, now time.Time) []string {
 	active := kube.Filter(group.Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp == nil })
-	return kube.Names(machines.FirstToGo(active, now)[:max(len(active)-int(replicas), 0)])
+	return kube.Names(machines.DeletionOrder(active, now)[:max(len(active)-int(replicas), 0)])
 }

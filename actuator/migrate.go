@@ -24,7 +24,7 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// Migrate prepares the Worker's departure from this seed. No VM is touched.
+// Migrate prepares the Worker's move out of this seed. No VM is touched.
 //
 // Under a gardenlet it runs the hooks, and annotates the machine objects with what
 // gardenlet's snapshot would lose. Otherwise it stops MCM, seals a
@@ -37,11 +37,11 @@ func (a *Actuator) Migrate(ctx context.Context, log logr.Logger, worker *extensi
 }
 
 func (o *operation) migrate(ctx context.Context) error {
-	asks, handOver := lifecycle.Annotate, o.leaveToGardenlet
+	kind, handOver := lifecycle.Annotate, o.annotateForGardenlet
 	if o.ownsState() {
-		asks, handOver = lifecycle.Migrate, o.release
+		kind, handOver = lifecycle.Migrate, o.release
 	}
-	verdict, err := o.ask(ctx, asks)
+	verdict, err := o.ask(ctx, kind)
 	if err != nil {
 		return err
 	}
@@ -85,16 +85,16 @@ func (o *operation) release(ctx context.Context) error {
 		saved := len(result.Snapshot.Machines())
 		metrics.Saved.Add(float64(saved))
 		o.recordSize()
-		o.announce(corev1.EventTypeNormal, "StateSealed", "Sealed a snapshot of %s; %d left out", prose.Count(saved, "machine"), len(result.LeftOut))
+		o.announce(corev1.EventTypeNormal, "StateSealed", "Saved the final snapshot of %s; %d left out", prose.Count(saved, "machine"), len(result.LeftOut))
 		o.logOmissions(result.LeftOut)
 	}
 	metrics.Released.Add(float64(countMachines(result.Released)))
 	return err
 }
 
-// leaveToGardenlet annotates the live objects. Gardenlet has deleted MCM by now, and
+// annotateForGardenlet annotates the live objects. Gardenlet has deleted MCM by now, and
 // takes its snapshot next.
-func (o *operation) leaveToGardenlet(ctx context.Context) error {
+func (o *operation) annotateForGardenlet(ctx context.Context) error {
 	live, err := o.readLive(ctx, machines.Tree|machines.Classes)
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func (o *operation) leaveToGardenlet(ctx context.Context) error {
 	if err := o.markRunning(ctx); err != nil {
 		return err
 	}
-	return o.view.RemoveMarker(ctx, o.client, o.asks)
+	return o.view.RemoveMarker(ctx, o.client, o.kind)
 }
 
 func (o *operation) refuseIfGardenletWouldMiss(live *machines.Objects) error {

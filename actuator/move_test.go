@@ -23,7 +23,7 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-func TestA15RestoreEndsWithTheDeploymentsPublished(t *testing.T) {
+func TestRestoreEndsWithTheDeploymentsPublished(t *testing.T) {
 	r := rig.Running(t).Moved()
 	require.NoError(t, r.Run((*actuator.Actuator).RestoreWithoutReconcile))
 	assert.Empty(t, r.Worker().Status.MachineDeployments)
@@ -37,7 +37,7 @@ func TestA15RestoreEndsWithTheDeploymentsPublished(t *testing.T) {
 	assert.Len(t, worker.Status.MachineDeployments, 2)
 }
 
-func TestA19AMoveBackOrOnwardTakesANewSnapshot(t *testing.T) {
+func TestAMoveBackOrOnwardTakesANewSnapshot(t *testing.T) {
 	for _, back := range []bool{true, false} {
 		first := rig.Running(t)
 		second := first.Moved()
@@ -58,7 +58,7 @@ func TestA19AMoveBackOrOnwardTakesANewSnapshot(t *testing.T) {
 	}
 }
 
-func TestInvariant2ReconcileRefusesASealedWorker(t *testing.T) {
+func TestReconcileRefusesASealedWorker(t *testing.T) {
 	source := rig.Running(t)
 	stale := source.Worker()
 	destination := source.Moved()
@@ -74,7 +74,7 @@ func TestInvariant2ReconcileRefusesASealedWorker(t *testing.T) {
 	}
 }
 
-func TestInvariant2DeleteOnlyReleasesASealedWorker(t *testing.T) {
+func TestDeleteOnlyReleasesASealedWorker(t *testing.T) {
 	source := rig.Running(t)
 	untouched := source.Untouched()
 	source.FailFrom(3, "delete", "Machine")
@@ -168,7 +168,7 @@ func TestDeleteReleasesAPartialReplayFromTheShootState(t *testing.T) {
 	untouched()
 }
 
-func TestInvariant3ALaggingDeploymentIsWaitedFor(t *testing.T) {
+func TestALaggingDeploymentIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.Running(t)
 		lagging := &appsv1.Deployment{}

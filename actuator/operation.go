@@ -27,10 +27,10 @@ type operation struct {
 	worker   *extensionsv1alpha1.Worker
 	cluster  *delegate.Cluster
 	delegate delegate.WorkerDelegate
-	// view is the Worker's phase as it was observed, and asks the table's column for
-	// this operation. restoring is set for both halves of a Restore.
+	// view is the Worker's phase as it was observed, and kind is this operation's column in
+	// package lifecycle's table. restoring is set for both halves of a Restore.
 	view      *lifecycle.View
-	asks      lifecycle.Operation
+	kind      lifecycle.Operation
 	restoring bool
 }
 

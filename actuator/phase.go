@@ -17,7 +17,7 @@ import (
 // ask observes the Worker on the server, because the caller's may come from a cache,
 // and looks the operation up in the table of package lifecycle. For a Worker that is
 // not stored, it returns the verdict beside the NotFound error.
-func (o *operation) ask(ctx context.Context, asks lifecycle.Operation) (lifecycle.Verdict, error) {
+func (o *operation) ask(ctx context.Context, kind lifecycle.Operation) (lifecycle.Verdict, error) {
 	given := lifecycle.Given{Cluster: o.cluster, Gardenlet: !o.ownsState(), Restoring: o.restoring, Cached: o.cache()}
 	if o.restoring {
 		given.State = workers.State(o.worker)
@@ -26,18 +26,18 @@ func (o *operation) ask(ctx context.Context, asks lifecycle.Operation) (lifecycl
 	if view == nil {
 		return "", err
 	}
-	o.view, o.asks = view, asks
-	verdict, refusal := view.Permit(asks)
+	o.view, o.kind = view, kind
+	verdict, refusal := view.Permit(kind)
 	return verdict, cmp.Or(refusal, err)
 }
 
 // confirm comes before each write that can cost a VM. See [lifecycle.View.Confirm].
 func (o *operation) confirm(ctx context.Context) error {
-	return o.view.Confirm(ctx, o.asks)
+	return o.view.Confirm(ctx, o.kind)
 }
 
 func (o *operation) markRunning(ctx context.Context) error {
-	return o.view.MarkRunning(ctx, o.client, o.asks)
+	return o.view.MarkRunning(ctx, o.client, o.kind)
 }
 
 // resumeMCM leaves that to gardenlet, if there is one.
@@ -48,8 +48,8 @@ func (o *operation) resumeMCM(ctx context.Context, purpose mcm.Purpose) error {
 	return mcm.Resume(ctx, o.client, o.worker.Namespace, purpose, o.confirm)
 }
 
-// removeLateWrites cleans up after an operation that a whole Migrate has overtaken.
-// What it wrote since would let an MCM that somebody starts sweep every VM.
+// removeLateWrites cleans up after an operation during which another replica has run a whole Migrate. A class
+// that it wrote since would let MCM delete every VM as an orphan, if somebody started that.
 func (o *operation) removeLateWrites(ctx context.Context) error {
 	errInUse := errors.New("the namespace is in use")
 	requireLeft := func(ctx context.Context, _ *machines.Objects) error {

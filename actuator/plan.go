@@ -165,7 +165,7 @@ func (p *Plan) String() string {
 		fmt.Fprintf(&text, "\nHeld back:\n%s", strings.Join(held, ""))
 	}
 	if len(removed) > 0 {
-		fmt.Fprintf(&text, "\n%s would go: %s\n", prose.Count(len(removed), "machine"), prose.List(removed))
+		fmt.Fprintf(&text, "\n%s would be deleted: %s\n", prose.Count(len(removed), "machine"), prose.List(removed))
 	}
 	return text.String()
 }

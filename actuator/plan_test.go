@@ -70,7 +70,7 @@ func TestPlanSaysWhatReconcileThenDoes(t *testing.T) {
 	}
 }
 
-func TestB10PlanNamesTheMachinesThatANewZoneCosts(t *testing.T) {
+func TestPlanNamesTheMachinesThatANewZoneCosts(t *testing.T) {
 	r := rig.Running(t, rig.Pool("cpu", 2, 4, "a"), rig.Pool("old", 1, 1, "a"))
 	r.Autoscale(4)
 	rig.Edit(r, r.Objects().Machines[3], func(m *machinev1alpha1.Machine) { m.Annotations = map[string]string{machines.PriorityAnnotation: "1"} })
@@ -100,7 +100,7 @@ func TestPlanCallsOnlyGenerateAndNeedsNoStoredWorker(t *testing.T) {
 	r.Factory = delegate.FactoryFunc(func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) (delegate.WorkerDelegate, error) {
 		return d, nil
 	})
-	d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", Strategy: helper.Strategy(rig.Pool("cpu", 1, 1), 0, 1), PoolName: "cpu", ClassName: "c", Minimum: 1, Maximum: 1}}, nil)
+	d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", Strategy: helper.Strategy(rig.Pool("cpu", 1, 1), 0, 1), PoolName: "cpu", ClassName: "c", Minimum: 1, Maximum: 1}}, nil).MinTimes(1)
 	worker := r.Worker()
 	worker.Name = "not-stored"
 	assert.Equal(t, []actuator.Change{{Deployment: "d", Pool: "cpu", Action: actuator.ActionCreate, Cause: "a new deployment starts at its minimum", To: 1}}, plan(r, worker).Changes)

@@ -45,12 +45,12 @@ func call[Interface any](o *operation, name string, method func(Interface, conte
 	}
 }
 
-// newDelegateForHooks serves the operations that Gardener's actuator does without a
-// delegate. A factory that logs in to the cloud must not hold them up, unless it
+// newDelegateForHooks is for the operations that Gardener's actuator does without a delegate.
+// A factory that logs in to the cloud must not block them, unless it
 // asks for a retry. After its failure o.delegate is nil, so no hook is called.
 func (o *operation) newDelegateForHooks(hooks string, mayRetry bool) steps.Step {
 	return func(ctx context.Context) error {
-		err := o.insistOnDelegate(ctx)
+		err := o.newDelegateWithRetries(ctx)
 		if err == nil || ctx.Err() != nil || mayRetry && delegate.RetryDelay(err) > 0 {
 			return err
 		}
@@ -60,9 +60,9 @@ func (o *operation) newDelegateForHooks(hooks string, mayRetry bool) steps.Step 
 	}
 }
 
-// insistOnDelegate serves an operation that would go on without one. It tries a few
+// newDelegateWithRetries is for an operation that would continue without one. It tries a few
 // times, so that one lost connection skips no hook, and gives up on a login that hangs.
-func (o *operation) insistOnDelegate(ctx context.Context) (err error) {
+func (o *operation) newDelegateWithRetries(ctx context.Context) (err error) {
 	// Not a deadline, because the delegate may keep the context that it was made with.
 	ctx, cancel := context.WithCancel(ctx)
 	hanging := time.AfterFunc(time.Minute, cancel)

@@ -1,6 +1,7 @@
 package actuator
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/workerkit/workerkit/internal/machines"
@@ -8,26 +9,31 @@ import (
 	"github.com/workerkit/workerkit/internal/steps"
 )
 
-// readAhead is what Reconcile reads from the API server while the delegate works. It only
+// readAhead is what Reconcile reads from the API server beside its first steps. It only
 // lets a step find that it has nothing to do. A step that writes reads again first.
-// It is dropped when a deployment is written.
 type readAhead struct {
 	deployments *machines.Objects
-	// mcmRuns says that MCM need not be started.
-	mcmRuns bool
+	// mcmNeedsResume is also true once a deployment has been written.
+	mcmNeedsResume bool
+	// Each field may be used only after its wait.
+	waitForDeployments, waitForMCM func() error
 }
 
-// whileReadingAhead runs the step, and fills r.ahead meanwhile.
-func (r *reconciliation) whileReadingAhead(step steps.Step) steps.Step {
-	return func(ctx context.Context) error {
-		namespace := r.goal.Worker.Namespace
-		return steps.WithBackground(ctx, func(ctx context.Context) (err error) {
-			if r.ahead.deployments, err = machines.Read(ctx, r.client, namespace, machines.Deployments); err != nil || !r.ownsState() {
-				return err
-			}
-			needed, err := mcm.NeedsResume(ctx, r.client, namespace)
-			r.ahead.mcmRuns = !needed
-			return err
-		}, step)
-	}
+func (o *operation) startReadingAhead(ctx context.Context) *readAhead {
+	ahead, namespace := &readAhead{}, o.worker.Namespace
+	ahead.waitForDeployments = steps.Start(ctx, func(ctx context.Context) (err error) {
+		ahead.deployments, err = machines.Read(ctx, o.client, namespace, machines.Deployments)
+		return err
+	})
+	ahead.waitForMCM = steps.Start(ctx, func(ctx context.Context) (err error) {
+		if o.ownsState() {
+			ahead.mcmNeedsResume, err = mcm.NeedsResume(ctx, o.client, namespace)
+		}
+		return err
+	})
+	return ahead
+}
+
+func (a *readAhead) wait() error {
+	return cmp.Or(a.waitForDeployments(), a.waitForMCM())
 }

@@ -43,7 +43,7 @@ func (a *Actuator) Reconcile(ctx context.Context, log logr.Logger, worker *exten
 type reconciliation struct {
 	*operation
 	goal  rollout.Goal
-	ahead readAhead
+	ahead *readAhead
 	// generated is the delegate's output. The goal differs from it only with a refusal of the roll guard.
 	generated delegate.MachineDeployments
 	refusal   error
@@ -68,22 +68,25 @@ func (o *operation) newReconciliation() *reconciliation {
 }
 
 func (o *operation) reconcile(ctx context.Context) error {
+	ahead := o.startReadingAhead(ctx)
+	defer func() { _ = ahead.wait() }() // No read may outlast the operation.
 	if _, err := o.ask(ctx, lifecycle.Reconcile); err != nil {
 		return err
 	}
 	r := o.newReconciliation()
+	r.ahead = ahead
 	return steps.Run(ctx,
 		r.noteSpecChange,
 		r.applyPause,
-		r.whileReadingAhead(r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook))),
+		r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook)),
 		r.guardRolls,
 		r.markRunning,
 		r.noteCluster,
 		r.deployAndReadClasses,
 		r.inspectClasses,
 		call(o, "UpdateMachineImagesStatus", delegate.WorkerDelegate.UpdateMachineImagesStatus),
-		r.settleDrain,
-		r.settleAdoption,
+		r.setDrainLabels,
+		r.awaitAdoptedMachines,
 		r.writeDeploymentsIfChanged,
 		r.announceControls,
 		r.emptyHalfUpdatedSets,
@@ -113,8 +116,9 @@ func (r *reconciliation) generate(ctx context.Context) (err error) {
 	return err
 }
 
-// settleDrain comes before the deployments are written, which makes Machines go.
-func (r *reconciliation) settleDrain(ctx context.Context) error {
+// setDrainLabels labels the Machines to skip the drain in a hibernation, and otherwise removes that
+// label. It comes before the deployments are written, which deletes Machines.
+func (r *reconciliation) setDrainLabels(ctx context.Context) error {
 	if r.goal.Hibernating {
 		live, err := r.readLive(ctx, machines.Machines)
 		if err != nil {
@@ -127,7 +131,7 @@ func (r *reconciliation) settleDrain(ctx context.Context) error {
 		return machines.SkipDrain(ctx, r.client, live.Machines)
 	}
 	r.needsMCM = true
-	// A hibernation may have been called off. The cache will do, because a drain
+	// A hibernation may have been cancelled. The cache is enough, because a drain
 	// harms no Machine.
 	seen, err := machines.Read(ctx, r.cached, r.worker.Namespace, machines.Machines, client.UnsafeDisableDeepCopy)
 	if err != nil {
@@ -138,7 +142,7 @@ func (r *reconciliation) settleDrain(ctx context.Context) error {
 
 func (r *reconciliation) startMCM(ctx context.Context) error {
 	switch {
-	case r.ahead.mcmRuns:
+	case !r.ahead.mcmNeedsResume:
 		return nil
 	case !r.needsMCM:
 		return r.resumeMCM(ctx, mcm.ToStayStopped)
@@ -158,8 +162,8 @@ func (r *reconciliation) emptyHalfUpdatedSets(ctx context.Context) error {
 	return rollout.EmptyInPlaceSets(ctx, r.client, r.worker.Namespace, r.confirm)
 }
 
-// waitForDeletedDeployments serves a pool that was removed and added again before its
-// deployments had gone, as happens during hibernation.
+// waitForDeletedDeployments handles a pool that was removed, and added again while its
+// deployments were terminating, as happens during hibernation.
 func (r *reconciliation) waitForDeletedDeployments(ctx context.Context) error {
 	terminating := kube.Filter(r.applied.Written(), func(d *machinev1alpha1.MachineDeployment) bool { return d.DeletionTimestamp != nil })
 	if len(terminating) == 0 || !r.needsMCM {
@@ -174,7 +178,7 @@ func (r *reconciliation) waitForDeletedDeployments(ctx context.Context) error {
 func (r *reconciliation) awaitMachines(ctx context.Context) error {
 	awaitAll := r.awaitRolls
 	if r.goal.Hibernating {
-		awaitAll = r.awaitAsleep
+		awaitAll = r.awaitHibernation
 	}
 	err := awaitAll(ctx)
 	if ctx.Err() != nil {
@@ -188,13 +192,13 @@ func (r *reconciliation) awaitMachines(ctx context.Context) error {
 	return r.withHeldBack(errors.Join(r.explain(ctx, err), recordErr))
 }
 
-func (r *reconciliation) awaitAsleep(ctx context.Context) error {
+func (r *reconciliation) awaitHibernation(ctx context.Context) error {
 	controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace)
 	if err != nil {
 		return err
 	}
 	return r.await(ctx, func(seen *machines.Objects) (wait.Status, error) {
-		return rollout.Asleep(r.applied.Written(), seen, controller)
+		return rollout.Hibernated(r.applied.Written(), seen, controller)
 	})
 }
 
@@ -207,7 +211,7 @@ func (r *reconciliation) stopMCMIfHibernating(ctx context.Context) error {
 	} else if controller != mcm.Running {
 		return mcm.Hibernate(ctx, r.client, r.worker.Namespace)
 	}
-	// A VM whose Machine is left would run, and cost, for the whole hibernation.
+	// A VM whose Machine is left would run, and be billed, for the whole hibernation.
 	if err := r.awaitGone(ctx, func(seen *machines.Objects) *machines.Objects { return &machines.Objects{Machines: seen.Machines} }); err != nil {
 		return err
 	}

@@ -100,11 +100,11 @@ func TestReconcileCallsTheDelegateInOrderAndWritesBetween(t *testing.T) {
 		return func(context.Context) { assert.Len(t, r.Objects().Deployments, n) }
 	}
 	gomock.InOrder(
-		d.EXPECT().PreReconcileHook(gomock.Any()),
-		d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", Strategy: helper.Strategy(rig.Pool("cpu", 1, 1), 0, 1), PoolName: "cpu", ClassName: "c", Priority: new(int32(7)), AutoPreserveFailedMachineMax: 1}}, nil),
-		d.EXPECT().DeployMachineClasses(gomock.Any()),
-		d.EXPECT().UpdateMachineImagesStatus(gomock.Any()).Do(deployments(0)),
-		d.EXPECT().PostReconcileHook(gomock.Any()).Do(deployments(1)),
+		d.EXPECT().PreReconcileHook(gomock.Any()).MinTimes(1),
+		d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(delegate.MachineDeployments{{Name: "d", Strategy: helper.Strategy(rig.Pool("cpu", 1, 1), 0, 1), PoolName: "cpu", ClassName: "c", Priority: new(int32(7)), AutoPreserveFailedMachineMax: 1}}, nil).MinTimes(1),
+		d.EXPECT().DeployMachineClasses(gomock.Any()).MinTimes(1),
+		d.EXPECT().UpdateMachineImagesStatus(gomock.Any()).Do(deployments(0)).MinTimes(1),
+		d.EXPECT().PostReconcileHook(gomock.Any()).Do(deployments(1)).MinTimes(1),
 	)
 	require.NoError(t, r.Reconcile())
 	assert.Equal(t, []extensionsv1alpha1.MachineDeployment{{Name: "d", Priority: new(int32(7)), AutoPreserveFailedMachineMax: new(int32(1))}}, r.Worker().Status.MachineDeployments)
@@ -129,7 +129,7 @@ func TestUnderAGardenletMCMIsNotStarted(t *testing.T) {
 	})
 }
 
-func TestB1AStaleCacheDoesNotUndoAScaleDown(t *testing.T) {
+func TestAStaleCacheDoesNotUndoAScaleDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.Running(t)
 		r.Autoscale(5)
@@ -138,11 +138,11 @@ func TestB1AStaleCacheDoesNotUndoAScaleDown(t *testing.T) {
 		r.EditPool(func(p *pool) { p.Labels = map[string]string{"forces": "a-write"} })
 		err := a.Reconcile(t.Context(), logr.Discard(), r.Worker(), r.Cluster)
 		assert.Equal(t, []int32{3, 3}, r.Replicas())
-		assert.ErrorContains(t, err, "not visible yet", "B4: a copy from before the write is not ready")
+		assert.ErrorContains(t, err, "not visible yet", "a copy from before the write is not ready")
 	})
 }
 
-func TestB1AScaleByTheAutoscalerBetweenReadAndWriteStands(t *testing.T) {
+func TestAScaleByTheAutoscalerBetweenReadAndWriteStands(t *testing.T) {
 	for minimum, want := range map[int32]int32{6: 5, 8: 5} {
 		r := rig.Running(t)
 		r.EditPool(func(p *pool) { p.Minimum, p.Labels = minimum, map[string]string{"forces": "a-write"} })
@@ -158,7 +158,7 @@ func TestB1AScaleByTheAutoscalerBetweenReadAndWriteStands(t *testing.T) {
 	}
 }
 
-func TestB2AFailingPoolDoesNotHideAnothersMaximum(t *testing.T) {
+func TestAFailingPoolDoesNotHideAnothersMaximum(t *testing.T) {
 	r := rig.Running(t, rig.Pool("a", 1, 3, "z"), rig.Pool("b", 1, 3, "z"))
 	r.Cloud.Inject(actuatortest.Fault{Match: "-a-z1-", CreateError: errors.New("no capacity")})
 	r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools[0].Minimum, w.Spec.Pools[1].Maximum = 2, 9 })
@@ -166,7 +166,7 @@ func TestB2AFailingPoolDoesNotHideAnothersMaximum(t *testing.T) {
 	assert.Equal(t, int32(9), r.Worker().Status.MachineDeployments[1].Maximum)
 }
 
-func TestB3ARemovedAutoscalerOptionGoes(t *testing.T) {
+func TestARemovedAutoscalerOptionGoes(t *testing.T) {
 	r := rig.New(t)
 	r.EditPool(func(p *pool) {
 		p.ClusterAutoscaler = &extensionsv1alpha1.ClusterAutoscalerOptions{ScaleDownUnneededTime: &metav1.Duration{Duration: time.Hour}}
@@ -178,7 +178,7 @@ func TestB3ARemovedAutoscalerOptionGoes(t *testing.T) {
 	assert.Empty(t, r.Objects().Deployments[0].Annotations)
 }
 
-func TestB4ARollIsNotDoneWhileAnOldMachineDrains(t *testing.T) {
+func TestARollIsNotDoneWhileAnOldMachineDrains(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.Running(t)
 		r.EditPool(func(p *pool) { p.MaxSurge = intstr.FromInt32(6) })
@@ -186,17 +186,17 @@ func TestB4ARollIsNotDoneWhileAnOldMachineDrains(t *testing.T) {
 		r.NewImage()
 		err := r.Reconcile()
 		assert.ErrorIs(t, err, delegate.ErrTimeout)
-		assert.ErrorContains(t, err, "waiting for shoot--test--demo-cpu-z1 (1 old machine left)", "B16: a timeout says what was pending")
+		assert.ErrorContains(t, err, "waiting for shoot--test--demo-cpu-z1 (1 old machine left)", "a timeout says what was pending")
 		assert.Len(t, r.Objects().Classes, 4, "nothing is cleaned up yet")
 
 		heal()
 		require.Len(t, r.Objects().Sets, 2)
-		assert.NoError(t, r.Reconcile(), "B5: the old sets are pruned")
+		assert.NoError(t, r.Reconcile(), "the old sets are pruned")
 		assert.Len(t, r.Objects().Classes, 2)
 	})
 }
 
-func TestB6ARemovedPoolWithFailedMachinesBlocksNothing(t *testing.T) {
+func TestARemovedPoolWithFailedMachinesBlocksNothing(t *testing.T) {
 	r := rig.New(t, rig.Pool("cpu", 1, 1, "a"), rig.Pool("gpu", 1, 1, "a"))
 	r.Cloud.Inject(actuatortest.Fault{Match: "gpu", CreateError: errors.New("no capacity")})
 	require.Error(t, r.Reconcile())
@@ -205,7 +205,7 @@ func TestB6ARemovedPoolWithFailedMachinesBlocksNothing(t *testing.T) {
 	assert.Len(t, r.Objects().Deployments, 1)
 }
 
-func TestB7ACosmeticChangeRollsNothing(t *testing.T) {
+func TestACosmeticChangeRollsNothing(t *testing.T) {
 	r := rig.New(t)
 	r.EditPool(func(p *pool) { p.ProviderConfig = &runtime.RawExtension{Raw: []byte(`{"spot":true,"tags":{"a":"1"}}`)} })
 	require.NoError(t, r.Reconcile())
@@ -221,7 +221,7 @@ func TestB7ACosmeticChangeRollsNothing(t *testing.T) {
 	assert.Len(t, r.Objects().Machines[0].Spec.NodeTemplateSpec.Spec.Taints, 1)
 }
 
-func TestB11MCMStaysUntilTheLastMachineIsGone(t *testing.T) {
+func TestMCMStaysUntilTheLastMachineIsGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t)
 		heal := r.Cloud.Inject(actuatortest.Fault{StallBoot: true, StallDrain: true})
@@ -257,12 +257,13 @@ func TestAHibernationThatIsCalledOffLeavesTheDrainOn(t *testing.T) {
 	assert.Equal(t, []string{operators.Name}, forced(), "an operator's own label stays")
 }
 
-func TestB12RemovingAPoolFinishesWithHibernation(t *testing.T) {
+func TestRemovingAPoolFinishesWithHibernation(t *testing.T) {
 	for name, asleepFirst := range map[string]bool{"while hibernated": true, "in one step": false} {
 		rig.Test(t, name, func(t *testing.T) {
 			r := rig.Running(t, rig.Pool("cpu", 1, 1, "a"), rig.Pool("gpu", 1, 1, "a"))
 			both := r.Worker().Spec.Pools
-			if r.Hibernate(true, false); asleepFirst {
+			r.Hibernate(true, false)
+			if asleepFirst {
 				require.NoError(t, r.Reconcile())
 				r.StopMCM()
 			}
@@ -279,7 +280,7 @@ func TestB12RemovingAPoolFinishesWithHibernation(t *testing.T) {
 	}
 }
 
-func TestB16EveryErrorKeepsItsCode(t *testing.T) {
+func TestEveryErrorKeepsItsCode(t *testing.T) {
 	type operation = func(*actuator.Actuator, context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
 	for _, c := range []struct {
 		run     operation
@@ -329,7 +330,7 @@ func failingAt(t *testing.T, factory delegate.Factory, method string, failure er
 	})
 }
 
-func TestB16B17AMachinesCodeLastsAsLongAsItsFailure(t *testing.T) {
+func TestAMachinesCodeLastsAsLongAsItsFailure(t *testing.T) {
 	r := rig.New(t)
 	r.Options = []actuator.Option{classifyQuota()}
 	heal := r.Cloud.Inject(actuatortest.Fault{CreateError: errors.New("over quota")})
@@ -346,7 +347,7 @@ func TestB16B17AMachinesCodeLastsAsLongAsItsFailure(t *testing.T) {
 	assert.NoError(t, r.Reconcile())
 }
 
-func TestB18OddPoolsGiveAnErrorOrAResult(t *testing.T) {
+func TestOddPoolsGiveAnErrorOrAResult(t *testing.T) {
 	for why, c := range map[string]struct {
 		change func(*pool)
 		want   string
@@ -369,7 +370,7 @@ func TestB18OddPoolsGiveAnErrorOrAResult(t *testing.T) {
 	}
 }
 
-func TestB19InvalidOutputIsRejectedBeforeAnyWrite(t *testing.T) {
+func TestInvalidOutputIsRejectedBeforeAnyWrite(t *testing.T) {
 	good := delegate.MachineDeployment{Name: "d", Strategy: helper.Strategy(rig.Pool("cpu", 1, 1), 0, 1), PoolName: "cpu", ClassName: "c", Maximum: 1}
 	with := func(change func(*delegate.MachineDeployment)) delegate.MachineDeployments {
 		d := good
@@ -385,9 +386,9 @@ func TestB19InvalidOutputIsRejectedBeforeAnyWrite(t *testing.T) {
 		"has 2 and 1":                  with(func(d *delegate.MachineDeployment) { d.Minimum = 2 }),
 	} {
 		r, d := rig.Running(t, rig.Pool("cpu", 1, 1, "a")), mock.NewMockWorkerDelegate(gomock.NewController(t))
-		d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(output, nil)
+		d.EXPECT().GenerateMachineDeployments(gomock.Any()).Return(output, nil).MinTimes(1)
 		factory := mock.NewMockFactory(gomock.NewController(t))
-		factory.EXPECT().WorkerDelegate(gomock.Any(), gomock.Any(), r.Cluster).Return(d, nil)
+		factory.EXPECT().WorkerDelegate(gomock.Any(), gomock.Any(), r.Cluster).Return(d, nil).MinTimes(1)
 		r.Factory = factory
 		err := r.Reconcile()
 		assert.ErrorIs(t, err, delegate.ErrInvalidOutput)

@@ -54,10 +54,10 @@ func (o *operation) announceAdoption(result *restore.Result) {
 	}
 }
 
-// settleAdoption comes before a Restore scales a deployment with adopted VMs down to its
+// awaitAdoptedMachines comes before a Restore scales a deployment with adopted VMs down to its
 // maximum. Until MCM has looked at a Machine, that may name the wrong node, and so would
-// not be drained. The adopted ones then go first, because a list may name a VM that is gone.
-func (r *reconciliation) settleAdoption(ctx context.Context) error {
+// not be drained. The adopted ones are then deleted first, because a list may name a VM that is gone.
+func (r *reconciliation) awaitAdoptedMachines(ctx context.Context) error {
 	if _, lists := r.delegate.(delegate.VMLister); !lists || !r.view.RestoreAsked || r.goal.Hibernating {
 		return nil
 	}
@@ -88,5 +88,5 @@ func (r *reconciliation) settleAdoption(ctx context.Context) error {
 	}); err != nil {
 		return r.explain(ctx, err)
 	}
-	return machines.GoEarly(ctx, r.client, adopted)
+	return machines.LowerPriority(ctx, r.client, adopted)
 }

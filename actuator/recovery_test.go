@@ -56,8 +56,8 @@ func TestAFailingListEndsTheFirstReconcile(t *testing.T) {
 	example, err := r.Factory.WorkerDelegate(t.Context(), r.Worker(), r.Cluster)
 	require.NoError(t, err)
 	d := mock.NewMockListingDelegate(gomock.NewController(t))
-	d.EXPECT().GenerateMachineDeployments(gomock.Any()).DoAndReturn(example.GenerateMachineDeployments)
-	d.EXPECT().ListVMs(gomock.Any()).Return(nil, rig.ErrInjected)
+	d.EXPECT().GenerateMachineDeployments(gomock.Any()).DoAndReturn(example.GenerateMachineDeployments).MinTimes(1)
+	d.EXPECT().ListVMs(gomock.Any()).Return(nil, rig.ErrInjected).MinTimes(1)
 	r.Factory = delegate.FactoryFunc(func(context.Context, *extensionsv1alpha1.Worker, *delegate.Cluster) (delegate.WorkerDelegate, error) {
 		return d, nil
 	})

@@ -14,6 +14,9 @@ import (
 
 // writeDeploymentsIfChanged saves an ordinary Reconcile the second list.
 func (r *reconciliation) writeDeploymentsIfChanged(ctx context.Context) error {
+	if err := r.ahead.wait(); err != nil {
+		return err
+	}
 	if applied, unchanged := r.goal.Unchanged(r.ahead.deployments); unchanged {
 		r.noteApplied(applied)
 		return nil
@@ -22,7 +25,7 @@ func (r *reconciliation) writeDeploymentsIfChanged(ctx context.Context) error {
 }
 
 func (r *reconciliation) writeDeployments(ctx context.Context) error {
-	r.ahead = readAhead{}
+	r.ahead.mcmNeedsResume = true
 	applied, err := rollout.Apply(ctx, r.client, r.goal, r.confirm)
 	if err == nil {
 		r.noteApplied(applied)

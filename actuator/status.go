@@ -26,7 +26,7 @@ func (r *reconciliation) publish(ctx context.Context) error {
 		status.MachineDeploymentsLastUpdateTime = laterTime(status.MachineDeploymentsLastUpdateTime, r.clock.Now())
 	}
 	if r.unconfirmed {
-		return r.view.ConfirmAndPatchStatus(ctx, r.client, r.asks, change)
+		return r.view.ConfirmAndPatchStatus(ctx, r.client, r.kind, change)
 	}
 	return workers.PatchStatus(ctx, r.client, r.worker, change)
 }

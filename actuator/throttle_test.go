@@ -2,6 +2,7 @@ package actuator_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -17,18 +18,21 @@ import (
 	"github.com/workerkit/workerkit/internal/workers"
 )
 
-// throttle answers a share of all calls with 429.
+// throttle answers a share of all calls with 429. Each answer depends on the seed, the call and
+// how often it was made, and so not on the order of goroutines.
 type throttle struct {
 	share float64
+	seed  uint64
 
 	mu      sync.Mutex
-	random  *rand.Rand
+	made    map[intercept.Call]int
 	refused int
 }
 
-func (th *throttle) around(_ context.Context, _ intercept.Call, do func() error) error {
+func (th *throttle) around(_ context.Context, call intercept.Call, do func() error) error {
 	th.mu.Lock()
-	refuse := th.random.Float64() < th.share
+	th.made[call]++
+	refuse := rand.New(rand.NewChaCha8(sha256.Sum256(fmt.Appendln(nil, th.seed, call, th.made[call])))).Float64() < th.share
 	if refuse {
 		th.refused++
 	}
@@ -57,7 +61,7 @@ func (th *throttle) finish(r *rig.Rig, operation func() error) {
 func TestOperationsFinishUnder429s(t *testing.T) {
 	for seed := range uint64(5) {
 		rig.Test(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
-			th := &throttle{share: 0.15, random: rand.New(rand.NewPCG(seed, 0))}
+			th := &throttle{share: 0.15, seed: seed, made: map[intercept.Call]int{}}
 			source := rig.New(t, rig.Pool("cpu", 20, 20, "a", "b"))
 			th.finish(source, source.Reconcile)
 			want, untouched := source.Machines(), source.Untouched()

@@ -23,7 +23,7 @@ type PostReconcileHook interface {
 type PreDeleteHook interface {
 	// PreDeleteHook is the first step of Delete. It may change cloud resources
 	// and status.providerStatus. If it fails, nothing is deleted. Neither
-	// delete hook runs for a Worker whose VMs live on in another seed.
+	// delete hook runs for a Worker whose VMs keep running in another seed.
 	PreDeleteHook(context.Context) error
 }
 
@@ -35,7 +35,7 @@ type PostDeleteHook interface {
 	PostDeleteHook(context.Context) error
 }
 
-// PreRestoreHook rebuilds what a move loses: status.providerStatus.
+// PreRestoreHook rebuilds status.providerStatus, which a gardenlet's move loses.
 type PreRestoreHook interface {
 	// PreRestoreHook runs in Restore before the deployments are generated. It
 	// must recover every input of their names and hashes, or the nodes roll on
@@ -44,7 +44,7 @@ type PreRestoreHook interface {
 	PreRestoreHook(context.Context) error
 }
 
-// PreMigrateHook prepares a Worker's departure from its seed.
+// PreMigrateHook prepares a Worker's move out of its seed.
 type PreMigrateHook interface {
 	// PreMigrateHook is the first step of Migrate. It must leave the VMs,
 	// the machine objects and status.state alone. If it fails, nothing is
@@ -61,7 +61,7 @@ type PostMigrateHook interface {
 	PostMigrateHook(context.Context) error
 }
 
-// ForceDeleteHook lets go of what the provider keeps in the seed.
+// ForceDeleteHook removes what the provider keeps in the seed.
 type ForceDeleteHook interface {
 	// ForceDeleteHook is the first step of ForceDelete. It may delete the
 	// provider's own objects in the seed. The cloud may be out of reach, and the

@@ -130,7 +130,7 @@ func TestHashJSONFollowsMeaning(t *testing.T) {
 		return got
 	}
 	assert.Equal(t, hash(`{"a":1,"b":[{"c":"x"}]}`), hash(` {"b":[{"d":null,"c":"\u0078"}], "a":1.0}`))
-	// A class's name hangs on this value, so it must outlast any library.
+	// A class's name depends on this value, so no update of a library may change it.
 	assert.Equal(t, "aedd28b1ae0f3e531193941383ebeb0d5888b1e43892b04aaa78f8ba62af551e", hash(`{"b":[1.50,1e2,"<\u00e9>"], "a":{"z":null,"y":true}}`))
 	assert.Equal(t, hash(`{}`), hash(``))
 	assert.NotEqual(t, hash(`{"a":[1,2]}`), hash(`{"a":[2,1]}`))

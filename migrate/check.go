@@ -28,7 +28,7 @@ func Check(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Work
 	if next.snapshot == nil {
 		return &Result{}, err
 	}
-	return &Result{Snapshot: next.snapshot, LeftOut: leftOut(next.snapshot, seen.doubtful), Resumed: next.encoded == nil}, err
+	return &Result{Snapshot: next.snapshot, LeftOut: leftOut(next.snapshot, seen.maybeUnsaved), Resumed: next.encoded == nil}, err
 }
 
 // observation is a Worker, and what its namespace held just after it was read.
@@ -36,8 +36,8 @@ type observation struct {
 	*lifecycle.View
 	// captured is nil if the stored snapshot has to stay.
 	captured *state.Snapshot
-	// doubtful are the Machines that the snapshot may lack.
-	doubtful []*machinev1alpha1.Machine
+	// maybeUnsaved are the Machines that the snapshot may lack.
+	maybeUnsaved []*machinev1alpha1.Machine
 }
 
 func observe(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Worker) (seen observation, err error) {
@@ -49,12 +49,12 @@ func observe(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Wo
 		return seen, err
 	}
 	if verdict == lifecycle.GoOn {
-		seen.captured, seen.doubtful, err = capture(ctx, r, worker.Namespace)
+		seen.captured, seen.maybeUnsaved, err = capture(ctx, r, worker.Namespace)
 		return seen, err
 	}
 	// Invariant 2: what is left in the seed may be a part only.
 	live, err := machines.Read(ctx, r, worker.Namespace, machines.Machines)
-	seen.doubtful = live.Machines
+	seen.maybeUnsaved = live.Machines
 	return seen, err
 }
 
@@ -65,7 +65,7 @@ func capture(ctx context.Context, r client.Reader, namespace string) (*state.Sna
 		return snapshot, nil, err
 	}
 	// MCM may be running, and give a Machine its VM just after a capture. So the
-	// Machines are judged as they were before one.
+	// Machines are checked as they were before a second capture.
 	before, err := machines.Read(ctx, r, namespace, machines.Machines)
 	if err != nil {
 		return nil, nil, err

@@ -29,11 +29,11 @@ func decide(seen observation) (decision, error) {
 		if err != nil {
 			return decision{}, err
 		}
-		return decision{snapshot: stored}, requireSaved(worker, stored, atStake(seen.View, seen.doubtful), restoreFirst)
+		return decision{snapshot: stored}, requireSaved(worker, stored, needingSnapshot(seen.View, seen.maybeUnsaved), restoreFirst)
 	}
 	sealed := *seen.captured
 	sealed.Sealed, sealed.LeftOut = true, nil // as it will be read back
-	if err := requireSaved(worker, &sealed, seen.doubtful, giveAnOwner); err != nil {
+	if err := requireSaved(worker, &sealed, seen.maybeUnsaved, giveAnOwner); err != nil {
 		return decision{}, err
 	}
 	if seen.Phase() == lifecycle.Sealed {
@@ -51,7 +51,7 @@ func decide(seen observation) (decision, error) {
 	return decision{&sealed, encoded}, state.CheckSize(worker, encoded)
 }
 
-// keepClasses serves a snapshot that is sealed again after the classes were released.
+// keepClasses is for a snapshot that is sealed again after the classes were released.
 func keepClasses(snapshot *state.Snapshot, worker *extensionsv1alpha1.Worker) error {
 	stored, err := storedSnapshot(worker)
 	if err != nil {
@@ -86,13 +86,13 @@ func leftOut(snapshot *state.Snapshot, live []*machinev1alpha1.Machine) (omissio
 // The remedies for [ErrUnsaved].
 const (
 	giveAnOwner  = "give each an existing MachineSet as its owner, or delete it while machine-controller-manager runs"
-	restoreFirst = "they appeared after the state was sealed, so restore the Worker in this seed, and then migrate it again"
+	restoreFirst = "they appeared after the final snapshot was saved, so restore the Worker in this seed, and then migrate it again"
 )
 
-// atStake leaves out the Machines that a stale replica has replayed from an older
+// needingSnapshot leaves out the Machines that a stale replica has replayed from an older
 // snapshot, beside a Worker that cannot be restored, and those that an unfinished replay
 // has adopted from the cloud's list, as the next one will. No MCM has served either.
-func atStake(view *lifecycle.View, live []*machinev1alpha1.Machine) []*machinev1alpha1.Machine {
+func needingSnapshot(view *lifecycle.View, live []*machinev1alpha1.Machine) []*machinev1alpha1.Machine {
 	return kube.Filter(live, func(m *machinev1alpha1.Machine) bool {
 		adopted := m.Labels[machines.RecoveredLabel] != "" && !view.Active()
 		return m.Status.CurrentStatus.Phase != "" || view.Phase() != lifecycle.Standby && !adopted

@@ -76,11 +76,11 @@ func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker
 	if worker == nil {
 		return &m.result, workers.ErrNil
 	}
-	return m.finish(steps.Run(ctx, m.check, m.sealIfWhole, m.markReleasing, m.release.All))
+	return m.finish(steps.Run(ctx, m.check, m.sealIfComplete, m.markReleasing, m.release.All))
 }
 
 // ReleaseUnsaved releases the Worker's machine objects without saving them, and
-// leaves the VMs running. It serves a forced deletion, and a caller who has the
+// leaves the VMs running. It is for a forced deletion, and for a caller who has the
 // snapshot elsewhere.
 func ReleaseUnsaved(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
 	m := newMigration(c, worker, opts)
@@ -112,9 +112,9 @@ func (m *migration) check(ctx context.Context) error {
 	return err
 }
 
-// sealIfWhole takes the last snapshot, and releases the classes. From then on no MCM
+// sealIfComplete takes the last snapshot, and releases the classes. From then on no MCM
 // can create or delete a VM. If one was started before that, it seals again.
-func (m *migration) sealIfWhole(ctx context.Context) error {
+func (m *migration) sealIfComplete(ctx context.Context) error {
 	if m.result.Resumed {
 		return nil
 	}
@@ -154,7 +154,7 @@ func (m *migration) seal(ctx context.Context) error {
 		}
 		// In another stage, MCM may have been started since it was stopped.
 		if seen.captured == nil || seen.Fence() != m.view.Fence() {
-			return fmt.Errorf("%w: %s went on to phase %s while it was being migrated; migrate again", lifecycle.ErrOvertaken, kube.Describe(m.worker), seen.Phase())
+			return fmt.Errorf("%w: %s changed to phase %s while it was being migrated; migrate again", lifecycle.ErrOvertaken, kube.Describe(m.worker), seen.Phase())
 		}
 		next, err := decide(seen)
 		if err != nil {
@@ -164,7 +164,7 @@ func (m *migration) seal(ctx context.Context) error {
 			return err
 		}
 		m.view = seen.View
-		logr.FromContextOrDiscard(ctx).Info("Machine state is sealed", "machines", len(next.snapshot.Machines()))
+		logr.FromContextOrDiscard(ctx).Info("Saved the final snapshot", "machines", len(next.snapshot.Machines()))
 		return nil
 	})
 }
@@ -183,10 +183,10 @@ func (m *migration) verify(ctx context.Context, found *machines.Objects) error {
 		return err
 	}
 	if !m.result.Resumed && !stored.Sealed {
-		return fmt.Errorf("%w: the state of %s lost its seal before the release; stop whatever else writes status.state, and migrate again",
+		return fmt.Errorf("%w: the state of %s was overwritten before its machine objects were removed from the seed; stop whatever else writes status.state, and migrate again",
 			ErrUnsaved, kube.Describe(m.worker))
 	}
-	if err := cmp.Or(m.view.Holds(live, lifecycle.Migrate), requireSaved(live, stored, atStake(lifecycle.Glance(live), found.Machines), restoreFirst)); err != nil {
+	if err := cmp.Or(m.view.Holds(live, lifecycle.Migrate), requireSaved(live, stored, needingSnapshot(lifecycle.Glance(live), found.Machines), restoreFirst)); err != nil {
 		return err
 	}
 	if m.result.Snapshot == nil || len(found.Machines) > 0 {

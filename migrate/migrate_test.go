@@ -67,7 +67,7 @@ func TestAnEmptySnapshotIsSealedToo(t *testing.T) {
 	assert.True(t, r.Saved().Sealed)
 }
 
-func TestA3ARetryKeepsTheFullSnapshot(t *testing.T) {
+func TestARetryKeepsTheFullSnapshot(t *testing.T) {
 	r := rig.Running(t, rig.Pool("cpu", 5, 5, "a"))
 	all := r.Machines()
 	r.FailFrom(3, "delete", "Machine")
@@ -83,7 +83,7 @@ func TestA3ARetryKeepsTheFullSnapshot(t *testing.T) {
 	assert.Equal(t, all, rig.IDs(r.Saved().Machines()))
 }
 
-func TestA5AStateThatCannotFitIsRefusedBeforeAnythingStops(t *testing.T) {
+func TestAStateThatCannotFitIsRefusedBeforeAnythingStops(t *testing.T) {
 	r := rig.Running(t, rig.Pool("cpu", 1, 1, "a"))
 	noise := make([]byte, state.MaxSize)
 	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
@@ -97,7 +97,7 @@ func TestA5AStateThatCannotFitIsRefusedBeforeAnythingStops(t *testing.T) {
 	assert.Empty(t, r.Writes())
 }
 
-func TestA20AMachineOfNoDeploymentStopsTheMigration(t *testing.T) {
+func TestAMachineOfNoDeploymentStopsTheMigration(t *testing.T) {
 	for name, stray := range map[string]func(*machinev1alpha1.Machine){
 		"with a provider ID": func(m *machinev1alpha1.Machine) { m.Spec.ProviderID = "id" },
 		"with a node only":   func(m *machinev1alpha1.Machine) { m.Labels = map[string]string{"node": "n"} },
@@ -113,7 +113,7 @@ func TestA20AMachineOfNoDeploymentStopsTheMigration(t *testing.T) {
 	}
 }
 
-func TestInvariant1WhatWasReadBackDecides(t *testing.T) {
+func TestWhatWasReadBackDecides(t *testing.T) {
 	for name, c := range map[string]struct {
 		after func(*rig.Rig)
 		want  error
@@ -141,7 +141,7 @@ func TestInvariant1WhatWasReadBackDecides(t *testing.T) {
 	}
 }
 
-func TestInvariant2ForeignStateThatAwaitsARestoreIsKept(t *testing.T) {
+func TestForeignStateThatAwaitsARestoreIsKept(t *testing.T) {
 	const foreign = `{"machineDeployments":{"d":{"machines":[{"metadata":{"name":"m"},"spec":{"providerID":"id"}}],"replicas":1}}}`
 	for _, request := range []string{"wait-for-state", "restore", "migrate"} {
 		r := rig.New(t)
@@ -155,7 +155,7 @@ func TestInvariant2ForeignStateThatAwaitsARestoreIsKept(t *testing.T) {
 	}
 }
 
-func TestInvariant3NothingIsReleasedWhileAPodOfMCMLives(t *testing.T) {
+func TestNothingIsReleasedWhileAPodOfMCMLives(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.Running(t)
 		pod := &corev1.Pod{ObjectMeta: r.Meta("slow")}

@@ -39,8 +39,8 @@ type adoption struct {
 	grown                     sets.Set[string]
 }
 
-// newcomer is a VM that the snapshot lacks.
-type newcomer struct {
+// unknownVM is a VM that the snapshot lacks.
+type unknownVM struct {
 	delegates.VM
 	origin machines.Origin
 }
@@ -51,13 +51,13 @@ func (a *adoption) run() {
 		wanted[deployment.Name] = deployment
 	}
 	names := sets.List(sets.KeySet(wanted).Union(sets.KeySet(a.snapshot.MachineDeployments)))
-	newcomers := a.sortNewcomers(names)
+	unknownVMs := a.sortUnknownVMs(names)
 	a.grown = sets.New[string]()
 	waiting := kube.Filter(a.live.Machines, awaitsSet)
 	for _, name := range names {
 		saved := cmp.Or(a.snapshot.MachineDeployments[name], &state.Deployment{})
 		a.forgetChangedVMs(saved)
-		joined := a.adoptInto(saved, wanted[name], newcomers[name])
+		joined := a.adoptInto(saved, wanted[name], unknownVMs[name])
 		for _, set := range kube.Pointers(saved.MachineSets) {
 			// An earlier attempt may have adopted a VM, and failed before it had made room.
 			if set.Spec.Selector != nil && slices.ContainsFunc(membersOf(set, waiting), func(m *machinev1alpha1.Machine) bool { return !wasDeleting(m) }) {
@@ -73,10 +73,10 @@ func (a *adoption) run() {
 	}
 }
 
-// sortNewcomers returns the unknown VMs by deployment, and notes those that fit none.
-func (a *adoption) sortNewcomers(deployments []string) map[string][]newcomer {
+// sortUnknownVMs returns the unknown VMs by deployment, and notes those that fit none.
+func (a *adoption) sortUnknownVMs(deployments []string) map[string][]unknownVM {
 	a.unfit = a.found.surplus
-	byDeployment, taken, live := map[string][]newcomer{}, sets.New[string](), kube.ByName(a.live.Machines)
+	byDeployment, taken, live := map[string][]unknownVM{}, sets.New[string](), kube.ByName(a.live.Machines)
 	for _, vm := range a.found.unknown {
 		origin, fits := machines.OriginOf(vm.Machine, deployments)
 		switch machine := live[vm.Machine]; {
@@ -86,7 +86,7 @@ func (a *adoption) sortNewcomers(deployments []string) map[string][]newcomer {
 			a.unfit = append(a.unfit, vm)
 		default:
 			taken.Insert(vm.Machine)
-			byDeployment[origin.Deployment] = append(byDeployment[origin.Deployment], newcomer{vm, origin})
+			byDeployment[origin.Deployment] = append(byDeployment[origin.Deployment], unknownVM{vm, origin})
 		}
 	}
 	return byDeployment
@@ -101,9 +101,9 @@ func (a *adoption) forgetChangedVMs(saved *state.Deployment) {
 	}
 }
 
-// adoptInto gives each newcomer a Machine, and returns the sets that have got one. wanted is
+// adoptInto gives each unknownVM a Machine, and returns the sets that have got one. wanted is
 // nil for a deployment that is no longer generated.
-func (a *adoption) adoptInto(saved *state.Deployment, wanted *delegate.MachineDeployment, newcomers []newcomer) sets.Set[string] {
+func (a *adoption) adoptInto(saved *state.Deployment, wanted *delegate.MachineDeployment, unknownVMs []unknownVM) sets.Set[string] {
 	joined := sets.New[string]()
 	join := func(set *machinev1alpha1.MachineSet, vm delegates.VM, how string) {
 		machine := machineFor(vm, set, how)
@@ -122,8 +122,8 @@ func (a *adoption) adoptInto(saved *state.Deployment, wanted *delegate.MachineDe
 			a.unverified = append(a.unverified, vm.Machine)
 		}
 	}
-	var setless []newcomer
-	for _, n := range newcomers {
+	var setless []unknownVM
+	for _, n := range unknownVMs {
 		if set := a.findSet(saved, n.origin.Deployment, func(set *machinev1alpha1.MachineSet) bool { return n.origin.Fits(set.Name) && !isRebuilt(set) }); set != nil {
 			join(set, n.VM, machines.Adopted)
 		} else {
@@ -170,7 +170,7 @@ func addSet(saved *state.Deployment, set machinev1alpha1.MachineSet) *machinev1a
 }
 
 // currentSet returns the set that has the deployment's template, and builds it if need be.
-func (a *adoption) currentSet(saved *state.Deployment, wanted *delegate.MachineDeployment, members []newcomer) *machinev1alpha1.MachineSet {
+func (a *adoption) currentSet(saved *state.Deployment, wanted *delegate.MachineDeployment, members []unknownVM) *machinev1alpha1.MachineSet {
 	var latest machinev1alpha1.MachineSet
 	if len(saved.MachineSets) > 0 {
 		latest = slices.MaxFunc(saved.MachineSets, byRevision)
@@ -208,7 +208,7 @@ func isRebuilt(set *machinev1alpha1.MachineSet) bool {
 }
 
 // commonestSet returns the set to which most names point, and "" if all are cut too short.
-func commonestSet(members []newcomer) (name string) {
+func commonestSet(members []unknownVM) (name string) {
 	counts := map[string]int{}
 	for _, n := range members {
 		if n.origin.Hash == "" {

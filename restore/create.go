@@ -53,7 +53,9 @@ func (r *replay) resumeDeletions(ctx context.Context) error {
 			return nil
 		}
 		var err error
-		if patch := kube.LockedPatch(machine); controllerutil.AddFinalizer(machine, machines.Finalizer) {
+		if !controllerutil.ContainsFinalizer(machine, machines.Finalizer) {
+			patch := kube.LockedPatch(machine)
+			controllerutil.AddFinalizer(machine, machines.Finalizer)
 			err = r.client.Patch(ctx, machine, patch)
 		}
 		if err == nil {

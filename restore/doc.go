@@ -9,7 +9,7 @@
 //     annotation that says that every saved Machine was read back.
 //  4. Machines are created first, then MachineSets, then classes and
 //     MachineDeployments. An MCM that starts too early finds nothing to fill,
-//     and no class through which to sweep.
+//     and no class through which to delete VMs as orphans.
 //  5. The replay happens once. A retry that finds the marker skips it.
 //  6. Missing state is not taken for empty state.
 //  7. A snapshot that is older than one that the Worker has had is refused.

@@ -14,8 +14,8 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// census sorts the Machines of a set that are not being deleted.
-type census struct {
+// setMembers sorts the Machines of a set that are not being deleted.
+type setMembers struct {
 	set         *machinev1alpha1.MachineSet
 	alive, gone []*machinev1alpha1.Machine
 }
@@ -29,8 +29,8 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	if len(gone) == 0 && len(joined) == 0 {
 		return false
 	}
-	all := a.takeCensus(saved, staying)
-	grown = slices.ContainsFunc(all, func(c census) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
+	all := a.membersBySet(saved, staying)
+	grown = slices.ContainsFunc(all, func(c setMembers) bool { return joined.Has(c.set.Name) && int32(len(c.alive)) > c.set.Spec.Replicas })
 	// Served sets may have room for VMs that the deployment has none for. The reverse is so
 	// if an earlier attempt has only raised the deployment.
 	unfit := a.served && (overSurge(saved, all, wanted) || totalReplicas(all) < saved.Replicas)
@@ -69,13 +69,13 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 
 // outgrown reports whether a deployment that is not rolling has more VMs than replicas.
 // Its set may have room for them, if it was saved before it had followed a scale-down.
-func outgrown(saved *state.Deployment, all []census) bool {
-	used := kube.Filter(all, func(c census) bool { return len(c.alive) > 0 })
+func outgrown(saved *state.Deployment, all []setMembers) bool {
+	used := kube.Filter(all, func(c setMembers) bool { return len(c.alive) > 0 })
 	return len(used) == 1 && int32(len(used[0].alive)) > saved.Replicas
 }
 
 // overSurge reports whether a deployment has more VMs than even a roll would explain.
-func overSurge(saved *state.Deployment, all []census, wanted *delegate.MachineDeployment) bool {
+func overSurge(saved *state.Deployment, all []setMembers, wanted *delegate.MachineDeployment) bool {
 	var alive, surge int
 	for _, c := range all {
 		alive += len(c.alive)
@@ -90,21 +90,21 @@ func (a *adoption) isGone(machine *machinev1alpha1.Machine) bool {
 	return a.found.gone.Has(machine.Name)
 }
 
-// takeCensus returns the newest set first.
-func (a *adoption) takeCensus(saved *state.Deployment, staying []*machinev1alpha1.Machine) []census {
-	var all []census
+// membersBySet returns the newest set first.
+func (a *adoption) membersBySet(saved *state.Deployment, staying []*machinev1alpha1.Machine) []setMembers {
+	var all []setMembers
 	for _, set := range kube.Pointers(saved.MachineSets) {
 		members := membersOf(set, staying)
 		alive := kube.Filter(members, func(m *machinev1alpha1.Machine) bool { return !a.isGone(m) })
-		all = append(all, census{set: set, alive: alive, gone: kube.Filter(members, a.isGone)})
+		all = append(all, setMembers{set: set, alive: alive, gone: kube.Filter(members, a.isGone)})
 	}
-	slices.SortStableFunc(all, func(x, y census) int { return byRevision(*y.set, *x.set) })
+	slices.SortStableFunc(all, func(x, y setMembers) int { return byRevision(*y.set, *x.set) })
 	return all
 }
 
 // grow gives each set the replicas for its VMs. The snapshot is out of date, so a set keeps
 // more than that only as far as the deployment's saved replicas reach.
-func grow(saved *state.Deployment, all []census, wanted *delegate.MachineDeployment) {
+func grow(saved *state.Deployment, all []setMembers, wanted *delegate.MachineDeployment) {
 	var alive, victims int32
 	for _, c := range all {
 		alive += int32(len(c.alive))
@@ -113,7 +113,7 @@ func grow(saved *state.Deployment, all []census, wanted *delegate.MachineDeploym
 	}
 	spare := max(saved.Replicas-alive, 0)
 	needed := alive - victims
-	if rolling := len(kube.Filter(all, func(c census) bool { return len(c.alive) > 0 })) > 1; rolling && wanted != nil && needed > wanted.Maximum {
+	if rolling := len(kube.Filter(all, func(c setMembers) bool { return len(c.alive) > 0 })) > 1; rolling && wanted != nil && needed > wanted.Maximum {
 		// The VMs over the maximum are the roll's surge, which replicas do not count.
 		surge, _ := intstr.GetScaledValueFromIntOrPercent(machines.Pace(wanted.Strategy).MaxSurge, int(wanted.Maximum), true)
 		needed = max(wanted.Maximum, needed-int32(surge))
@@ -131,7 +131,7 @@ func grow(saved *state.Deployment, all []census, wanted *delegate.MachineDeploym
 
 // addInPlaceSurge gives the newest set the missing replicas and the surge, which MCM adds only when
 // it creates one. Without a surge or an unavailability, an update in place could not go on.
-func addInPlaceSurge(replicas int32, all []census, strategy machinev1alpha1.MachineDeploymentStrategy) {
+func addInPlaceSurge(replicas int32, all []setMembers, strategy machinev1alpha1.MachineDeploymentStrategy) {
 	if !machines.InPlace(strategy) || machines.Manual(strategy) {
 		return
 	}
@@ -144,7 +144,7 @@ func addInPlaceSurge(replicas int32, all []census, strategy machinev1alpha1.Mach
 	}
 }
 
-func totalReplicas(all []census) (total int32) {
+func totalReplicas(all []setMembers) (total int32) {
 	for _, c := range all {
 		total += c.set.Spec.Replicas
 	}

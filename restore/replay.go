@@ -99,7 +99,7 @@ func (r *replay) makePlan(context.Context) (err error) {
 }
 
 func (r *replay) markReplaying(ctx context.Context) error {
-	logr.FromContextOrDiscard(ctx).Info("Replaying the machine state", "machines", len(r.plan.machines), "leftOut", len(r.result.LeftOut))
+	logr.FromContextOrDiscard(ctx).Info("Restoring the machine objects from the snapshot", "machines", len(r.plan.machines), "leftOut", len(r.result.LeftOut))
 	return r.view.MarkReplaying(ctx, r.client)
 }
 

@@ -21,14 +21,13 @@ import (
 
 // AbandonAnnotation on a Worker lists the saved deployments that Restore may
 // leave out although they have machines: names separated by commas, or "*".
-// MCM then deletes their VMs, without a drain. It serves one replay, which
-// removes it.
+// MCM then deletes their VMs, without a drain. It applies to one restore, which removes it.
 const AbandonAnnotation = workers.AbandonAnnotation
 
 // AbandonVMsAnnotation on a Worker lists the VMs that Restore may leave without a
 // Machine because they fit no deployment: provider IDs or Machine names, separated by
 // commas, or "*". MCM then deletes them, without a drain. A VM that fits is adopted
-// all the same. The annotation serves one replay, which removes it.
+// all the same. The annotation applies to one restore, which removes it.
 const AbandonVMsAnnotation = workers.AbandonVMsAnnotation
 
 // Refusals, each made before MCM starts. Test for them with [errors.Is].
@@ -38,7 +37,7 @@ var (
 	ErrMissingState = errors.New("machine state is missing")
 	// ErrConflict means that an object in the seed has a saved object's name,
 	// and cannot be taken for it.
-	ErrConflict = errors.New("machine objects are in the way")
+	ErrConflict = errors.New("the seed has conflicting machine objects")
 	// ErrUnwanted means that machines were saved for a deployment that the
 	// delegate no longer generates, and that cannot be restored to be drained. See
 	// [AbandonAnnotation]. It also means that a listed VM fits no deployment. See

@@ -41,7 +41,7 @@ func run(r *rig.Rig, opts ...restore.Option) (*restore.Result, error) {
 	return restore.Run(steps.WithLimit(r.T.Context(), 1), r.SDK(), worker, r.Cluster, d, opts...)
 }
 
-func TestA1AllMachinesKeepTheirNamesAndProviderIDs(t *testing.T) {
+func TestAllMachinesKeepTheirNamesAndProviderIDs(t *testing.T) {
 	for _, namespace := range []string{"shoot--test--demo", "another"} {
 		source := rig.Running(t)
 		source.Autoscale(5)
@@ -59,7 +59,7 @@ func TestA1AllMachinesKeepTheirNamesAndProviderIDs(t *testing.T) {
 	}
 }
 
-func TestA2AFailedCreateLeavesMCMStopped(t *testing.T) {
+func TestAFailedCreateLeavesMCMStopped(t *testing.T) {
 	r := rig.Running(t).Moved()
 	untouched := r.Untouched()
 	r.FailFrom(3, "create", "Machine")
@@ -77,7 +77,7 @@ func TestA2AFailedCreateLeavesMCMStopped(t *testing.T) {
 	assert.Len(t, kube.Filter(r.Writes(), func(w string) bool { return strings.HasPrefix(w, "create Machine ") }), 4, "no create is sent twice")
 }
 
-func TestInvariants3And4TheOrderOfTheReplay(t *testing.T) {
+func TestTheOrderOfTheReplay(t *testing.T) {
 	r := rig.Running(t, rig.Pool("cpu", 2, 2, "a")).Moved()
 	r.StartMCM()
 	_, err := run(r)
@@ -91,13 +91,14 @@ func TestInvariants3And4TheOrderOfTheReplay(t *testing.T) {
 	assert.Equal(t, []string{"Worker", "Deployment", "Machine", "MachineSet", "Secret", "MachineClass", "MachineDeployment", "Worker", "Deployment"}, slices.Compact(order))
 }
 
-func TestInvariant4AnMCMThatStartsAtAnyMomentDoesNoHarm(t *testing.T) {
-	for moment := range 14 {
+func TestAnMCMThatStartsAtAnyMomentDoesNoHarm(t *testing.T) {
+	for moment, reached := 0, true; reached; moment++ {
 		r := rig.Running(t).Moved()
 		untouched, creates := r.Untouched(), 0
 		r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
 			if call.Verb == "create" {
-				if creates++; creates == moment+1 {
+				creates++
+				if creates == moment+1 {
 					r.StartMCM()
 				}
 			}
@@ -105,7 +106,8 @@ func TestInvariant4AnMCMThatStartsAtAnyMomentDoesNoHarm(t *testing.T) {
 		}
 		_, err := run(r)
 		require.NoError(t, err)
-		require.Greater(t, creates, moment)
+		require.Positive(t, creates)
+		reached = creates > moment
 		untouched()
 	}
 }
@@ -146,7 +148,7 @@ type restoreHooks struct{ hooks }
 
 func (h restoreHooks) PreRestoreHook(context.Context) error { return h.note("PreRestoreHook") }
 
-func TestA7TheHookRunsBeforeDeploymentsAreGenerated(t *testing.T) {
+func TestTheHookRunsBeforeDeploymentsAreGenerated(t *testing.T) {
 	for want, wrap := range map[string]func(hooks) delegate.WorkerDelegate{
 		"PreReconcileHook": func(h hooks) delegate.WorkerDelegate { return h },
 		"PreRestoreHook":   func(h hooks) delegate.WorkerDelegate { return restoreHooks{h} },
@@ -161,7 +163,7 @@ func TestA7TheHookRunsBeforeDeploymentsAreGenerated(t *testing.T) {
 	}
 }
 
-func TestA8EmptyStateRestoresAHibernatedShoot(t *testing.T) {
+func TestEmptyStateRestoresAHibernatedShoot(t *testing.T) {
 	for _, saved := range [][]byte{nil, []byte("null"), []byte("{}")} {
 		r := rig.New(t).Destination(saved)
 		r.Hibernate(true, true)
@@ -171,7 +173,7 @@ func TestA8EmptyStateRestoresAHibernatedShoot(t *testing.T) {
 	}
 }
 
-func TestA9PlainStateIsReplayedAndUnreadableStateWritesNothing(t *testing.T) {
+func TestPlainStateIsReplayedAndUnreadableStateWritesNothing(t *testing.T) {
 	source := rig.Running(t)
 	want, untouched := source.Machines(), source.Untouched()
 	require.NoError(t, source.Migrate())
@@ -193,7 +195,7 @@ func TestA9PlainStateIsReplayedAndUnreadableStateWritesNothing(t *testing.T) {
 	untouched()
 }
 
-func TestA10ARetryResurrectsNoMachine(t *testing.T) {
+func TestARetryResurrectsNoMachine(t *testing.T) {
 	r := rig.Running(t).Moved()
 	_, err := run(r)
 	require.NoError(t, err)
@@ -217,7 +219,7 @@ func TestAMarkerThatWasCopiedWithTheWorkerIsNotBelieved(t *testing.T) {
 	untouched()
 }
 
-func TestA11ARollFinishesInTheDestination(t *testing.T) {
+func TestARollFinishesInTheDestination(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := rig.Running(t)
 		old := source.Cloud.VMs()
@@ -250,7 +252,7 @@ func TestTemplateAnnotationsOfOthersDoNotRollOnArrival(t *testing.T) {
 	untouched()
 }
 
-func TestA12MachinesOfADroppedDeploymentStopTheRestore(t *testing.T) {
+func TestMachinesOfADroppedDeploymentStopTheRestore(t *testing.T) {
 	source := rig.Running(t)
 	require.NoError(t, source.Migrate())
 	saved := source.Saved()
@@ -282,7 +284,7 @@ func TestA12MachinesOfADroppedDeploymentStopTheRestore(t *testing.T) {
 	assert.Len(t, r.Cloud.VMs(), 3)
 }
 
-func TestA13ANamesakeCountsOnlyWithTheSameProviderID(t *testing.T) {
+func TestANamesakeCountsOnlyWithTheSameProviderID(t *testing.T) {
 	r := rig.Running(t).Moved()
 	namesake := r.Saved().Machines()[0]
 	id := namesake.Spec.ProviderID
@@ -309,7 +311,7 @@ func TestAHealthyMachineThatIsTerminatingHereIsAConflict(t *testing.T) {
 	assert.ErrorIs(t, err, restore.ErrConflict)
 }
 
-func TestA14ADeletionIsFinishedAndNoHealthyVMGoes(t *testing.T) {
+func TestADeletionIsFinishedAndNoHealthyVMGoes(t *testing.T) {
 	for _, vmIsGone := range []bool{false, true} {
 		source := rig.Running(t)
 		heal := source.Cloud.Inject(actuatortest.Fault{StallDrain: true})
@@ -319,7 +321,8 @@ func TestA14ADeletionIsFinishedAndNoHealthyVMGoes(t *testing.T) {
 		delete(want, doomed.Name)
 
 		r := source.Moved()
-		if heal(); vmIsGone {
+		heal()
+		if vmIsGone {
 			require.NoError(t, r.Cloud.DeleteVM(doomed.Spec.ProviderID))
 		}
 		result, err := run(r)
@@ -336,13 +339,13 @@ func TestAMachineThatIsSurplusOnArrivalIsDrained(t *testing.T) {
 	source.StopMCM()
 	rig.Edit(source, source.Objects().Sets[0], func(s *machinev1alpha1.MachineSet) { s.Spec.Replicas = 2 })
 	r := source.Moved()
-	r.FailFrom(2, "patch", "Deployment") // the start of MCM
+	r.FailStartOfMCM()
 	_, err := run(r)
 	require.ErrorIs(t, err, rig.ErrInjected)
 	assert.Len(t, kube.Filter(r.Objects().Machines, machines.Held), 3, "those of the set that is over, before MCM starts")
 }
 
-func TestA18MissingStateIsEmptyOnlyOnProof(t *testing.T) {
+func TestMissingStateIsEmptyOnlyOnProof(t *testing.T) {
 	garden := func(shootStates ...client.Object) []restore.Option {
 		c := actuatortest.NewSeed().Client()
 		for _, shootState := range shootStates {

@@ -17,7 +17,7 @@ import (
 	"github.com/workerkit/workerkit/internal/rollout"
 )
 
-// This file serves a retry whose plan is not that of the earlier attempt, because the
+// This file handles a retry whose plan is not that of the earlier attempt, because the
 // cloud's list or the backup has changed.
 
 // leftByEarlierAttempt reports whether a replay has created the objects, and MCM has served none.

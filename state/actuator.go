@@ -56,8 +56,8 @@ func NewActuator(c client.Client, opts ...Option) *Actuator {
 }
 
 // Save stores a snapshot in the Worker's status, if it differs from the stored
-// one. It writes nothing under a gardenlet, and nothing unless the Worker's machines
-// are whole in this seed and are to stay.
+// one. It writes nothing under a gardenlet, and nothing unless the Worker's
+// machine objects are complete in this seed and are to stay.
 func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 	if worker == nil {
 		return workers.ErrNil
@@ -72,12 +72,12 @@ func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, 
 // save reads the Worker before the machines. If a whole Migrate and Restore
 // fall between the two, the write fails on its resourceVersion.
 func (a *Actuator) save(ctx context.Context, worker *extensionsv1alpha1.Worker) error {
-	view, err := lifecycle.Observe(ctx, a.client, worker, lifecycle.Given{})
+	view, err := lifecycle.Observe(ctx, a.client, worker, lifecycle.Given{Cached: a.cached})
 	if err != nil || view.Phase().Verdict(lifecycle.Save) != lifecycle.GoOn {
 		return err
 	}
-	// The cache only tells whether there is something to write. It may not have
-	// heard of the Machines that a replay has just created.
+	// The cache only tells whether there is something to write. It may not yet have
+	// the Machines that a replay has just created.
 	var encoded []byte
 	for _, reader := range a.readers {
 		if encoded, err = a.encode(ctx, view, reader); err != nil || bytes.Equal(encoded, view.State()) {

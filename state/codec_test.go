@@ -94,7 +94,7 @@ func TestFormatVersion1StaysReadable(t *testing.T) {
 	assert.Equal(t, "true", got.Machines()[0].Annotations[state.DeletingAnnotation])
 }
 
-func TestA8NothingNullAndBracesAreEmpty(t *testing.T) {
+func TestNothingNullAndBracesAreEmpty(t *testing.T) {
 	for _, data := range []string{"", " \n", "null", "{}", "{ }"} {
 		got, err := state.Decode([]byte(data))
 		require.NoError(t, err, data)
@@ -133,7 +133,7 @@ func unreadable(t testing.TB) map[string][]byte {
 	return all
 }
 
-func TestA9UnknownTruncatedOrCorruptStateIsAnError(t *testing.T) {
+func TestUnknownTruncatedOrCorruptStateIsAnError(t *testing.T) {
 	for name, data := range unreadable(t) {
 		got, err := state.Decode(data)
 		assert.ErrorIs(t, err, state.ErrUnreadable, name)
@@ -141,14 +141,14 @@ func TestA9UnknownTruncatedOrCorruptStateIsAnError(t *testing.T) {
 	}
 }
 
-func TestA4AMachineThatWasSavedTwiceIsReadOnce(t *testing.T) {
+func TestAMachineThatWasSavedTwiceIsReadOnce(t *testing.T) {
 	const machine = `{"metadata":{"name":"m"},"spec":{"providerID":"1"}}`
 	got, err := state.Decode([]byte(`{"machineDeployments":{"d":{"machines":[` + machine + `,` + machine + `]}}}`))
 	require.NoError(t, err)
 	assert.Len(t, got.Machines(), 1)
 }
 
-func TestA5FiveThousandMachinesIn100PoolsFit(t *testing.T) {
+func TestFiveThousandMachinesIn100PoolsFit(t *testing.T) {
 	fleet := rig.Fleet(100, 50)
 	data := encode(t, fleet)
 	assert.NoError(t, state.CheckSize(actuatortest.NewWorker("x"), data))
@@ -170,7 +170,7 @@ func (e *endless) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func TestA17ASmallStateCannotInflateWithoutBound(t *testing.T) {
+func TestASmallStateCannotInflateWithoutBound(t *testing.T) {
 	for filler, size := range map[string]int64{" ": 128<<20 + 1, "{},": 30 << 20} {
 		body := io.LimitReader(&endless{text: strings.Repeat(filler, 1<<14)}, size)
 		bomb := wrap(t, io.MultiReader(strings.NewReader(`{"machineDeployments":{"d":{"machines":[{"metadata":{"ownerReferences":[`), body))
@@ -210,7 +210,7 @@ func TestRoundTripKeepsEverything(t *testing.T) {
 	})
 }
 
-func TestA6ShuffledListsGiveTheSameBytes(t *testing.T) {
+func TestShuffledListsGiveTheSameBytes(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		snapshot := snapshots().Draw(rt, "snapshot")
 		want := encode(t, snapshot)

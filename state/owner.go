@@ -12,7 +12,7 @@ const (
 	// OwnerAuto decides for each Worker, from its Cluster.
 	OwnerAuto Owner = iota
 	// OwnerGardenlet leaves both to gardenlet, which also starts MCM. Nothing
-	// writes status.state, and Migrate only runs the hooks.
+	// writes status.state, and Migrate runs the hooks and annotates the machine objects.
 	OwnerGardenlet
 	// OwnerExtension does both in the extension, which also starts MCM when it
 	// needs it.

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// register vets the objects of one snapshot as they go by. Gardener's older
+// register checks the objects of one snapshot, one at a time. Gardener's older
 // releases could save a Machine several times, so a repeat is no error.
 type register struct {
 	objects     int
@@ -44,7 +44,8 @@ func (r *register) count(kind, name string) error {
 	if name == "" {
 		return fmt.Errorf("a %s has no name", kind)
 	}
-	if r.objects++; r.objects > maxObjects {
+	r.objects++
+	if r.objects > maxObjects {
 		return fmt.Errorf("%w: it has more than %d objects, so it is not the state of a real Worker; use an earlier copy", ErrTooLarge, maxObjects)
 	}
 	return nil

@@ -39,7 +39,7 @@ func TestCaptureKeepsOnlyWhatHoldsInAnotherCluster(t *testing.T) {
 	}, snapshot.Machines()[0])
 }
 
-func TestA4AnOwnerlessMachineUnderTwoSetsAppearsOnce(t *testing.T) {
+func TestAnOwnerlessMachineUnderTwoSetsAppearsOnce(t *testing.T) {
 	r := rig.Running(t, rig.Pool("cpu", 1, 1, "a"))
 	r.StopMCM()
 	live := r.Objects()
@@ -68,7 +68,7 @@ func TestCaptureReportsWhatItLeavesOut(t *testing.T) {
 	}, snapshot.LeftOut)
 }
 
-func TestA6AnUnchangedStateCausesNoWrite(t *testing.T) {
+func TestAnUnchangedStateCausesNoWrite(t *testing.T) {
 	r := rig.Running(t)
 	require.NoError(t, r.SaveState())
 	assert.Equal(t, []string{"patch Worker worker status"}, r.Writes())
@@ -77,7 +77,7 @@ func TestA6AnUnchangedStateCausesNoWrite(t *testing.T) {
 	assert.Empty(t, r.Writes())
 }
 
-func TestA16NoStateIsWrittenDuringAMoveOrADeletion(t *testing.T) {
+func TestNoStateIsWrittenDuringAMoveOrADeletion(t *testing.T) {
 	last := func(operation gardencorev1beta1.LastOperationType, outcome gardencorev1beta1.LastOperationState) func(*rig.Rig) {
 		return func(r *rig.Rig) { r.SetLastOperation(operation, outcome) }
 	}
@@ -123,7 +123,7 @@ func TestNoStateIsWrittenWhileARestoreIsDue(t *testing.T) {
 	}
 }
 
-func TestInvariant2AStateWriteLosesToASealThatOvertakesIt(t *testing.T) {
+func TestAStateWriteLosesToASealThatOvertakesIt(t *testing.T) {
 	r := rig.Running(t)
 	sealed := encode(t, &state.Snapshot{Sealed: true})
 	r.Around = func(_ context.Context, call intercept.Call, do func() error) error {

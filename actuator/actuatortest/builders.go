@@ -25,8 +25,7 @@ import (
 
 const defaultNamespace = "shoot--test--demo"
 
-// NewPool returns a rolling pool with all that gardenlet would fill in. Change
-// its fields to taste.
+// NewPool returns a rolling pool with all that gardenlet would fill in. Change its fields as needed.
 func NewPool(name string, minimum, maximum int32, zones ...string) extensionsv1alpha1.WorkerPool {
 	return extensionsv1alpha1.WorkerPool{
 		Name: name, Minimum: minimum, Maximum: maximum, Zones: zones,

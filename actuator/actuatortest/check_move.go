@@ -117,7 +117,7 @@ func (t *trial) requireObjectsKept(ctx context.Context, name, remedy string, run
 var errCut = errors.New("the conformance suite has cut the connection")
 
 // runCut repeats an operation until it succeeds. Each attempt dies right after the
-// first write that no earlier attempt has made, and never hears its answer.
+// first write that no earlier attempt has made, and never gets its answer.
 func (t *trial) runCut(ctx context.Context, op operation) error {
 	const maxAttempts = 2000
 	survived := map[intercept.Call]int{}
@@ -134,7 +134,8 @@ func (t *trial) runCut(ctx context.Context, op operation) error {
 				return errCut
 			}
 			err := do()
-			if made[call]++; call.Writes() && made[call] > survived[call] {
+			made[call]++
+			if call.Writes() && made[call] > survived[call] {
 				survived[call], dead = made[call], true
 				return errCut
 			}

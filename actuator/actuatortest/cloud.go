@@ -34,8 +34,8 @@ func (l Ledger) Since(earlier Ledger) Ledger {
 	return Ledger{Created: l.Created[len(earlier.Created):], Deleted: l.Deleted[len(earlier.Deleted):]}
 }
 
-// Cloud is a simulated cloud account that holds the VMs of one Shoot. Its
-// ledger is the judge of a test: whatever the objects in a seed say, a VM was
+// Cloud is a simulated cloud account that holds the VMs of one Shoot. A test checks
+// its ledger: whatever the objects in a seed say, a VM was
 // lost if it is listed as deleted. A Cloud is safe for concurrent use.
 type Cloud struct {
 	mu        sync.Mutex
@@ -46,7 +46,7 @@ type Cloud struct {
 	levels    []level
 	faults    []*Fault
 	listeners []func()
-	// driver, if set, chooses the provider IDs and hears of each deletion.
+	// driver, if set, chooses the provider IDs and is called for each deletion.
 	driver *driver
 }
 

@@ -267,7 +267,7 @@ func recovering(run func() error) (err error) {
 	return run()
 }
 
-// finding is a check's failure: what is wrong, and how to mend it.
+// finding is a check's failure: what is wrong, and how to fix it.
 func finding(remedy, format string, args ...any) error {
 	return &findingError{fmt.Errorf(format, args...), remedy}
 }
@@ -277,7 +277,7 @@ type findingError struct {
 	remedy string
 }
 
-func (f *findingError) Error() string { return fmt.Sprintf("%v\n\tTo mend it: %s", f.cause, f.remedy) }
+func (f *findingError) Error() string { return fmt.Sprintf("%v\n\tTo fix it: %s", f.cause, f.remedy) }
 func (f *findingError) Unwrap() error { return f.cause }
 
 // cause returns a finding without its remedy, for a caller that has a better one.

@@ -203,7 +203,7 @@ func TestEveryCheckCatchesItsBrokenDelegate(t *testing.T) {
 		covered.Insert(c.check)
 		err := actuatortest.RunCheck(t.Context(), c.check, c.factory, sample(), golden)
 		assert.ErrorContains(t, err, c.want, c.check)
-		assert.ErrorContains(t, err, "To mend it: ", c.check)
+		assert.ErrorContains(t, err, "To fix it: ", c.check)
 		if c.check == actuatortest.CheckRolls || c.check == actuatortest.CheckNoRolls {
 			assert.ErrorContains(t, err, "rolls the nodes of existing pools", c.want)
 		}

@@ -187,7 +187,7 @@ func TestPlantedListerBugsAreCaught(t *testing.T) {
 
 			assert.ErrorContains(t, err, c.want)
 			assert.ErrorContains(t, err, failsCase(c.inCase))
-			assert.ErrorContains(t, err, "To mend it: ")
+			assert.ErrorContains(t, err, "To fix it: ")
 			assert.Empty(t, a.instances)
 		})
 	}

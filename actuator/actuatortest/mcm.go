@@ -21,9 +21,9 @@ import (
 	"github.com/workerkit/workerkit/internal/mcm"
 )
 
-// lingering is how many rounds MCM's pod goes on working after its Deployment
+// shutdownRounds is how many rounds MCM's pod goes on working after its Deployment
 // was scaled to 0.
-const lingering = 3
+const shutdownRounds = 3
 
 // MCM simulates the machine-controller-manager of one namespace, with its dangers:
 //
@@ -56,7 +56,7 @@ type MCM struct {
 
 	// stopping counts the rounds since the Deployment was scaled to 0.
 	stopping int
-	// vmsSeen is the length of the ledger when the MCM last came to rest.
+	// vmsSeen is the length of the ledger when the MCM last had nothing to do.
 	vmsSeen int
 }
 
@@ -106,8 +106,8 @@ func ignoreRace(err error) error {
 	return client.IgnoreNotFound(err)
 }
 
-// restless reports whether MCM has something to do although no object has changed.
-func (m *MCM) restless() bool {
+// hasPendingWork reports whether MCM has something to do although no object has changed.
+func (m *MCM) hasPendingWork() bool {
 	return m.stopping > 0 || m.vmsSeen != m.cloud.activity()
 }
 
@@ -125,7 +125,8 @@ func (m *MCM) choices(ctx context.Context, all bool) ([]action, error) {
 	for _, controller := range []func() []action{
 		v.sweep, v.holdSecrets, v.holdClasses, v.runMachines, v.runSets, v.runDeployments, v.reportStatus,
 	} {
-		if choices = append(choices, controller()...); len(choices) > 0 && !all {
+		choices = append(choices, controller()...)
+		if len(choices) > 0 && !all {
 			return choices, nil
 		}
 	}
@@ -144,9 +145,10 @@ func (m *MCM) process(ctx context.Context, promptly bool) (running bool, _ []act
 		return false, nil, err
 	}
 	running = err == nil
+	m.stopping = max(m.stopping, 1)
 	if !running || wanted == mcm.Running {
 		m.stopping = 0
-	} else if m.stopping = max(m.stopping, 1); promptly || m.stopping > lingering {
+	} else if promptly || m.stopping > shutdownRounds {
 		return true, []action{m.delete(pod)}, nil
 	}
 	if !running && wanted == mcm.Running {
@@ -228,7 +230,7 @@ func editStatus[T client.Object](m *MCM, object T, change func(T)) action {
 	}
 }
 
-// own parts an object from the maps and slices that it shares with the store.
+// own gives an object copies of the maps and slices that it shares with the store.
 func own[T client.Object](object T) T {
 	reflect.ValueOf(object).Elem().Set(reflect.ValueOf(object.DeepCopyObject()).Elem())
 	return object

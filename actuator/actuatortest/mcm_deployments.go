@@ -34,7 +34,8 @@ func (v *view) familyOf(d *machinev1alpha1.MachineDeployment) family {
 		if machines.Owner(set, "MachineDeployment") != d.Name {
 			continue
 		}
-		if f.all = append(f.all, set); f.current == nil && templateHash(set.Spec.Template) == hash {
+		f.all = append(f.all, set)
+		if f.current == nil && templateHash(set.Spec.Template) == hash {
 			f.current = set
 		} else {
 			f.old = append(f.old, set)

@@ -42,7 +42,7 @@ func (v *view) runSet(set *machinev1alpha1.MachineSet) (actions []action) {
 		return actions
 	}
 	if surplus := len(active) - int(set.Spec.Replicas); surplus > 0 {
-		return v.deleteAll(kube.Objects(machines.FirstToGo(active, time.Now())[:surplus]))
+		return v.deleteAll(kube.Objects(machines.DeletionOrder(active, time.Now())[:surplus]))
 	}
 	if due := kube.Filter(active, func(m *machinev1alpha1.Machine) bool { return dueForDeletion(m, set) }); len(due) > 0 {
 		return v.deleteAll(kube.Objects(due))

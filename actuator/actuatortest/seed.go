@@ -102,7 +102,7 @@ func (s *Seed) Host(ctx context.Context, namespace string, cloud *Cloud) error {
 
 func (s *Seed) settle(ctx context.Context) error {
 	for namespace, controller := range s.hosted {
-		if !s.dirty.Has(namespace) && !controller.restless() {
+		if !s.dirty.Has(namespace) && !controller.hasPendingWork() {
 			continue
 		}
 		if err := controller.Settle(context.WithoutCancel(ctx)); err != nil {

@@ -26,7 +26,7 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// trialTimeout is paid only by a wait that would never end: the simulator has
+// trialTimeout is reached only by a wait that would never end: the simulator has
 // done all that it can before a wait begins.
 const trialTimeout = 3 * time.Second
 

@@ -22,7 +22,7 @@ func Recover() *cobra.Command {
 	c := &recoverCommand{}
 	cmd := newCommand(&cobra.Command{
 		Use:   "recover -f BACKUP",
-		Short: "Bring a Worker whose seed has died to life in this one",
+		Short: "Recover a Worker in this seed, after its own seed was lost",
 		Long: "Create a Worker from its backup, and have the extension adopt every VM that the cloud lists.\n\n" +
 			"First revoke the cloud credentials that the dead seed has. If its machine-controller-manager woke\n" +
 			"with them, it would delete every VM that this seed has created. Run it again to resume.",
@@ -50,7 +50,7 @@ func (c *recoverCommand) validate() error {
 		return usagef("give the backup with -f")
 	case !c.dryRun && !c.fenced:
 		return usagef("revoke the cloud credentials of the dead seed, and confirm that with --source-fenced; " +
-			"its machine-controller-manager could otherwise wake and delete VMs")
+			"its machine-controller-manager could otherwise start again and delete VMs")
 	case !c.dryRun && !c.yes && slices.Contains(c.files, "-"):
 		return usagef("standard input has the backup, so it cannot confirm; add --yes")
 	default:

@@ -107,7 +107,7 @@ func newMove(name string, from, to Location, opts []Option) *move {
 func (m *move) advance(ctx context.Context, step lifecycle.Step) (lifecycle.Step, error) {
 	m.taken++
 	if m.taken > maxSteps {
-		return step, errors.New("something keeps changing its Workers: stop that")
+		return step, errors.New("something keeps changing its Workers: find it in their managedFields, and stop it")
 	}
 	if err := m.take(ctx, step); err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !errors.Is(err, errGone) {
 		return step, err
@@ -118,7 +118,7 @@ func (m *move) advance(ctx context.Context, step lifecycle.Step) (lifecycle.Step
 	}
 	next, err := m.route(ctx)
 	if err == nil && (next.Action == lifecycle.Claim || next == lifecycle.Step{Action: lifecycle.Take, On: lifecycle.Source}) {
-		return next, errors.New("another move has turned it back, or somebody has removed its record")
+		return next, errors.New("another move has reversed it, or somebody has removed its annotation workerkit.github.io/move")
 	}
 	return next, err
 }
@@ -150,7 +150,7 @@ func (m *move) observe(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.New("something keeps changing the source's Worker: stop that")
+	return errors.New("something keeps changing the source's Worker: find it in its managedFields, and stop it")
 }
 
 func (s *side) observe(ctx context.Context) (err error) {

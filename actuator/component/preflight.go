@@ -25,7 +25,7 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// preflight reads both sides, and returns the first step unless something speaks against it.
+// preflight reads both sides, and returns the first step unless a check fails.
 func (m *move) preflight(ctx context.Context) (lifecycle.Step, error) {
 	m.progress("Checking both seeds")
 	if err := errors.Join(m.source.identify(ctx), m.destination.identify(ctx)); err != nil {
@@ -138,9 +138,9 @@ func (m *move) checkSettled(ctx context.Context) error {
 	case workers.Request(worker) == v1beta1constants.GardenerOperationRestore && rollout.ReportsPause(last.Description) && worker.Status.ObservedGeneration == worker.Generation:
 		return nil // It has arrived with a paused roll, and the request stays until that ends.
 	case workers.Request(worker) != "", last.State != gardencorev1beta1.LastOperationStateProcessing && worker.Status.ObservedGeneration != worker.Generation:
-		return errors.New("the source's spec is not reconciled yet, so its nodes could roll on arrival: ask for reconcile, and wait until that has applied it")
+		return errors.New("the source's spec is not reconciled yet, so its nodes could roll on arrival: annotate the Worker with gardener.cloud/operation=reconcile, and wait until that has applied it")
 	case last.State != gardencorev1beta1.LastOperationStateSucceeded && !rollout.ReportsWait(last.Description) && !repeatsAppliedSpec(worker):
-		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: wait until it has, or mend what fails it and ask for reconcile (%s)", last.Type, last.Description)
+		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: wait until it has, or fix the cause and annotate the Worker with gardener.cloud/operation=reconcile (%s)", last.Type, last.Description)
 	default:
 		return nil
 	}

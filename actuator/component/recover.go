@@ -62,7 +62,7 @@ func CheckRecover(ctx context.Context, backup Backup, to Location, opts ...Optio
 	return &r.result, r.preflight(ctx)
 }
 
-// Recover brings a Worker whose seed has died to life in another, and has its extension
+// Recover creates a Worker whose seed is lost in another seed, and has its extension
 // adopt every VM that the cloud lists. The destination needs what it needs for a [Move].
 //
 // Nothing here can stop the dead seed's MCM, so the caller must pass [WithFencedSource].

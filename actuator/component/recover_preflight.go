@@ -42,7 +42,7 @@ func (r *recovery) preflight(ctx context.Context) error {
 func (r *recovery) check(ctx context.Context) error {
 	var causes []error
 	if !r.fenced {
-		causes = append(causes, errors.New("the dead seed's MCM could wake and delete the new VMs: revoke its credentials, and confirm that with WithFencedSource"))
+		causes = append(causes, errors.New("the dead seed's MCM could start again and delete the new VMs: revoke its credentials, and confirm that with WithFencedSource"))
 	}
 	if err := r.readBackup(); err != nil {
 		return errors.Join(append(causes, err)...)

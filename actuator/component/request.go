@@ -82,7 +82,7 @@ func confirmDeletion(worker *extensionsv1alpha1.Worker) {
 	}
 }
 
-// stamp gives each request a time of its own, even on a clock that stands still.
+// stamp gives each request a time of its own, even if the clock has not advanced.
 func stamp(worker *extensionsv1alpha1.Worker) {
 	now := time.Now()
 	if last := requestTime(worker); !now.After(last) && last.Sub(now) < time.Second {

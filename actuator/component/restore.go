@@ -28,8 +28,8 @@ import (
 // Restore deploys the Worker with the state and the referenced resources that
 // shootState holds for it, and asks for a Restore.
 //
-// State that the Worker has already stays, unless the Worker was migrated: that
-// state is from before the machines' time elsewhere. If both states have a counter,
+// State that the Worker has already stays, unless the Worker was migrated: the machines have run
+// in another seed since that state was saved. If both states have a counter,
 // the newer one wins. With a nil shootState it
 // stays in any case, which undoes a migration that went no further.
 func (w *Worker) Restore(ctx context.Context, shootState *gardencorev1beta1.ShootState) error {
@@ -59,7 +59,7 @@ func (w *Worker) putState(ctx context.Context, saved []byte, resources []gardenc
 			return nil
 		}
 		if jsonx.Blank(saved) && view.HasSealedSnapshot() {
-			return fmt.Errorf("%w from the ShootState, and the sealed snapshot of %s may be the only one: pass a nil ShootState to restore it, or remove it",
+			return fmt.Errorf("%w from the ShootState, and the snapshot in %s may be the only one: pass a nil ShootState to restore it, or remove it",
 				restore.ErrMissingState, kube.Describe(live))
 		}
 		live.Status.State, live.Status.Resources = rawState(saved), resources

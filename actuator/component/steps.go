@@ -121,9 +121,9 @@ func (m *move) await(ctx context.Context, step lifecycle.Step, s *side, operatio
 }
 
 var announcements = map[lifecycle.Step]string{
-	{Action: lifecycle.AskMigrate, On: lifecycle.Source}:      "Migrating the source: stop MCM, seal the snapshot, release the machine objects",
+	{Action: lifecycle.AskMigrate, On: lifecycle.Source}:      "Migrating the source: stop MCM, save the final snapshot, remove the machine objects",
 	{Action: lifecycle.AskMigrate, On: lifecycle.Destination}: "Migrating the Worker that an earlier move has left in the destination",
-	{Action: lifecycle.AskRestore, On: lifecycle.Destination}: "Restoring the destination: replay the snapshot, start MCM, wait for the machines",
+	{Action: lifecycle.AskRestore, On: lifecycle.Destination}: "Restoring the destination: create the machine objects, start MCM, wait for the machines",
 }
 
 func (m *move) create(ctx context.Context, record func(*extensionsv1alpha1.Worker)) error {
@@ -161,7 +161,8 @@ func inherit(worker, from *extensionsv1alpha1.Worker) {
 func (m *move) updateLeftBehind(ctx context.Context) error {
 	update := func(worker *extensionsv1alpha1.Worker) { inherit(worker, m.source.worker) }
 	updated := m.destination.worker.DeepCopy()
-	if update(updated); equality.Semantic.DeepEqual(updated.Spec, m.destination.worker.Spec) {
+	update(updated)
+	if equality.Semantic.DeepEqual(updated.Spec, m.destination.worker.Spec) {
 		return nil
 	}
 	return m.destination.write(ctx, update)

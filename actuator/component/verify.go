@@ -95,7 +95,7 @@ func compare(snapshot *state.Snapshot, a arrival, givenUp func(deployment string
 				lost = append(lost, machine.Name)
 			case twin != nil && twin.DeletionTimestamp == nil:
 				c.kept = append(c.kept, machine.Name)
-			case removed, dueToGo(machine, now):
+			case removed, deletionIsExpected(machine, now):
 				c.retired = append(c.retired, machine.Name)
 			default:
 				gone = append(gone, machine.Name)
@@ -139,13 +139,15 @@ func scaledDown(saved *state.Deployment, now *machinev1alpha1.MachineDeployment,
 	if len(saved.MachineSets) > 0 {
 		surplus += max(len(members)-inSets, 0)
 	}
-	picked := kube.Filter(members, func(m *machinev1alpha1.Machine) bool { return dueToGo(m, now) && !slices.Contains(kept, m.Name) })
+	picked := kube.Filter(members, func(m *machinev1alpha1.Machine) bool {
+		return deletionIsExpected(m, now) && !slices.Contains(kept, m.Name)
+	})
 	return max(surplus-len(picked), 0)
 }
 
-// dueToGo reports whether a saved Machine was being deleted or picked for that, or has
+// deletionIsExpected reports whether a saved Machine was being deleted or picked for that, or has
 // another class than its deployment.
-func dueToGo(saved *machinev1alpha1.Machine, now *machinev1alpha1.MachineDeployment) bool {
+func deletionIsExpected(saved *machinev1alpha1.Machine, now *machinev1alpha1.MachineDeployment) bool {
 	return saved.Annotations[state.DeletingAnnotation] != "" || saved.Annotations[machines.PriorityAnnotation] == "1" ||
 		now != nil && now.Spec.Template.Spec.Class.Name != saved.Spec.Class.Name
 }

@@ -64,10 +64,10 @@ func (w *Worker) WaitMigrate(ctx context.Context) error {
 	return err
 }
 
-// WaitCleanup returns when the Worker is gone. It bears with reported errors
+// WaitCleanup returns when the Worker is gone. It tolerates reported errors
 // until it times out, and then returns the last one.
 func (w *Worker) WaitCleanup(ctx context.Context) error {
-	_, err := w.await(ctx, goal{mayBeGone: true, patient: true, pending: func(*extensionsv1alpha1.Worker) string { return "go" }})
+	_, err := w.await(ctx, goal{mayBeGone: true, patient: true, pending: func(*extensionsv1alpha1.Worker) string { return "be deleted" }})
 	return err
 }
 
@@ -160,7 +160,7 @@ func (w *Worker) unready(worker *extensionsv1alpha1.Worker) string {
 	last := worker.Status.LastOperation
 	switch {
 	case workers.Request(worker) != "":
-		return fmt.Sprintf("serve the request %q", workers.Request(worker))
+		return fmt.Sprintf("finish the requested operation %q", workers.Request(worker))
 	case last == nil || workers.Migrated(worker) || !w.answered(worker):
 		return "be reconciled"
 	case last.State != gardencorev1beta1.LastOperationStateSucceeded:
@@ -168,7 +168,7 @@ func (w *Worker) unready(worker *extensionsv1alpha1.Worker) string {
 	case worker.Status.ObservedGeneration != worker.Generation:
 		return fmt.Sprintf("observe generation %d", worker.Generation)
 	case worker.Status.LastError != nil:
-		return "recover"
+		return "clear its last error"
 	default:
 		return ""
 	}

@@ -98,7 +98,7 @@ func TestWaitNeverTrustsACopyFromBeforeTheRequest(t *testing.T) {
 	})
 }
 
-func TestB16WaitBearsWithAnErrorAndThenReturnsItsCode(t *testing.T) {
+func TestWaitBearsWithAnErrorAndThenReturnsItsCode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t)
 		r.Options = []actuator.Option{actuator.WithErrorClassifier(helper.ClassifyByMessage(map[gardencorev1beta1.ErrorCode]*regexp.Regexp{
@@ -152,7 +152,8 @@ func TestRestoreReplacesOnlyStaleState(t *testing.T) {
 		"a migration is undone":     {present, true, nil, 1},
 	} {
 		r := rig.New(t)
-		if r.SetState(c.present); c.migrated {
+		r.SetState(c.present)
+		if c.migrated {
 			r.SetLastOperation("Migrate", "Succeeded")
 		}
 		var requests []string

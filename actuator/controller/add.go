@@ -50,7 +50,7 @@ type Actuator interface {
 	// deletion. It may remove objects from the seed, and must leave the cloud alone.
 	ForceDelete(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
 	// Migrate is called for a migrate request. It may write status.state and
-	// release machine objects, and must touch no VM. Once it has succeeded, the
+	// remove machine objects from the seed, and must touch no VM. Once it has succeeded, the
 	// Worker loses its finalizer.
 	Migrate(context.Context, logr.Logger, *extensionsv1alpha1.Worker, *delegate.Cluster) error
 	// Restore is called for a restore request, which stays until it succeeds. It

@@ -51,7 +51,8 @@ type extension struct {
 }
 
 func (e *extension) Reconcile(ctx context.Context, log logr.Logger, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
-	if e.reconciles.Add(1); e.before != nil {
+	e.reconciles.Add(1)
+	if e.before != nil {
 		if err := e.before(ctx); err != nil {
 			return err
 		}
@@ -335,7 +336,7 @@ func TestIgnoringTheAnnotationFollowsSpecAndCluster(t *testing.T) {
 	})
 }
 
-func TestB8APickedMachineReconcilesItsOwnProvidersWorker(t *testing.T) {
+func TestAPickedMachineReconcilesItsOwnProvidersWorker(t *testing.T) {
 	for workerType, want := range map[string]int32{provider.Type: 1, "other": 0} {
 		rig.Test(t, workerType, func(t *testing.T) {
 			pool := rig.Pool("cpu", 1, 1, "a")
@@ -358,7 +359,7 @@ func TestB8APickedMachineReconcilesItsOwnProvidersWorker(t *testing.T) {
 	}
 }
 
-func TestA6ABurstOfChangesCausesFewStateWrites(t *testing.T) {
+func TestABurstOfChangesCausesFewStateWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t, rig.Pool("cpu", 1, 50, "a"))
 		start(r, nil)

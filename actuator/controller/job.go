@@ -32,7 +32,7 @@ type job struct {
 }
 
 func (j *job) begin(ctx context.Context) error {
-	if err := j.hold(ctx); err != nil {
+	if err := j.addFinalizer(ctx); err != nil {
 		return err
 	}
 	if err := j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateProcessing, 1, fmt.Sprintf("%s has started", j.operation), nil); err != nil {
@@ -46,9 +46,9 @@ func (j *job) begin(ctx context.Context) error {
 	return workers.UpdateFresh(ctx, j.client, j.worker, j.acknowledge)
 }
 
-// hold adds the finalizer. It also notes a pending restore, which the status
+// addFinalizer adds the controller's. It also notes a pending restore, which the status
 // would no longer show once a Migrate or Delete had begun.
-func (j *job) hold(ctx context.Context) error {
+func (j *job) addFinalizer(ctx context.Context) error {
 	pending := lifecycle.KeepPending(j.worker.DeepCopy())
 	finalize := j.operation != opMigrate && j.operation != opDelete && !controllerutil.ContainsFinalizer(j.worker, Finalizer)
 	if !pending && !finalize {
@@ -73,7 +73,7 @@ func (j *job) run(ctx context.Context) (err error) {
 	defer cancel()
 	returned := j.reportIfOverdue(ctx)
 	defer returned()
-	// A provider's bug should show in the status of the Worker that trips it.
+	// A provider's bug should show in the status of the Worker that triggers it.
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the extension panicked, so see its log: %v", cause)
@@ -137,8 +137,8 @@ func (j *job) acknowledge(live *extensionsv1alpha1.Worker) error {
 	return nil
 }
 
-// tidyMigrated lets go of a migrated Worker, and of a request that it cannot serve.
-func (j *job) tidyMigrated(ctx context.Context) error {
+// cleanUpMigrated removes the finalizer of a migrated Worker, and a reconcile request on it.
+func (j *job) cleanUpMigrated(ctx context.Context) error {
 	if !workers.Migrated(j.worker) || workers.Request(j.worker) == v1beta1constants.GardenerOperationWaitForState && j.worker.DeletionTimestamp == nil {
 		return nil
 	}

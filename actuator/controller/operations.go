@@ -43,8 +43,7 @@ func (o *operations) cancel(key client.ObjectKey) bool {
 	return running
 }
 
-// turn is one operation's claim on the working slots. It gives its slot up for
-// the length of each wait.
+// turn holds one operation's working slot. It frees the slot during each wait.
 type turn struct {
 	slots *semaphore.Weighted
 	// report is told what the operation is waiting for.

@@ -68,10 +68,11 @@ func (r *reconciler) serve(ctx context.Context, key client.ObjectKey, t *turn) e
 	}
 	job := &job{reconciler: r, worker: worker, asked: worker.DeepCopy(), operation: due(worker), turn: t}
 	if job.operation == opNone {
-		return job.tidyMigrated(ctx)
+		return job.cleanUpMigrated(ctx)
 	}
-	var clusterErr error
-	if job.cluster, clusterErr = helper.ReadCluster(ctx, r.client, key.Namespace); shoot.Failed(job.cluster) {
+	cluster, clusterErr := helper.ReadCluster(ctx, r.client, key.Namespace)
+	job.cluster = cluster
+	if shoot.Failed(job.cluster) {
 		logr.FromContextOrDiscard(ctx).Info("Skipping the Worker, because its Shoot has failed")
 		return job.applyPause(ctx)
 	}
@@ -79,7 +80,8 @@ func (r *reconciler) serve(ctx context.Context, key client.ObjectKey, t *turn) e
 		return err
 	}
 	// An unreadable Cluster is reported where the caller looks: in the status.
-	if err = clusterErr; err == nil {
+	err = clusterErr
+	if err == nil {
 		err = job.run(ctx)
 	}
 	if ctx.Err() != nil {

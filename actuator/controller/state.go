@@ -3,7 +3,10 @@ package controller
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
+
+	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -67,7 +70,7 @@ func (r *stateReconciler) Reconcile(ctx context.Context, request reconcile.Reque
 	return reconcile.Result{}, nil
 }
 
-// stateOfWorker catches up on the changes during which nothing could be written.
+// stateOfWorker saves the state at start-up, after a Reconcile, and after a phase in which saving was not allowed.
 func (w watches) stateOfWorker() handler.EventHandler {
 	return handler.Funcs{
 		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) {
@@ -77,13 +80,22 @@ func (w watches) stateOfWorker() handler.EventHandler {
 		},
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 			before, after := e.ObjectOld.(*extensionsv1alpha1.Worker), e.ObjectNew.(*extensionsv1alpha1.Worker)
-			if w.serves(after) && (workers.Request(before) != workers.Request(after) ||
-				lifecycle.MarksDiffer(before, after) || workers.Unfinished(before, opMigrate) && !workers.Unfinished(after, opMigrate) ||
-				before.Status.State != nil && after.Status.State == nil) {
+			if w.serves(after) && mayNeedSave(before, after) {
 				q.AddAfter(requestFor(after), w.stateInterval)
 			}
 		},
 	}
+}
+
+func mayNeedSave(before, after *extensionsv1alpha1.Worker) bool {
+	requestOfAMove := workers.Request(before) != workers.Request(after) && slices.ContainsFunc([]string{workers.Request(before), workers.Request(after)},
+		func(request string) bool {
+			return request != "" && request != v1beta1constants.GardenerOperationReconcile
+		})
+	// A Reconcile moves this time after it has written the classes, which no watch follows.
+	reconciled := !before.Status.MachineDeploymentsLastUpdateTime.Equal(after.Status.MachineDeploymentsLastUpdateTime)
+	return requestOfAMove || reconciled || lifecycle.MarksDiffer(before, after) ||
+		workers.Unfinished(before, opMigrate) && !workers.Unfinished(after, opMigrate) || before.Status.State != nil && after.Status.State == nil
 }
 
 func (w watches) stateOfMachines() handler.EventHandler {

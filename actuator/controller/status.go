@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// progressDelay spares a quick operation any progress write.
+	// progressDelay is the time before the first progress write, so a quick operation has none.
 	progressDelay = 2 * time.Second
 	// progressInterval is the least time between two progress writes.
 	progressInterval = 10 * time.Second
@@ -32,8 +32,8 @@ func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.La
 	if j.operation == opMigrate && outcome == gardencorev1beta1.LastOperationStateSucceeded {
 		return j.setMigrated(ctx, last)
 	}
-	// The fields are written in full, because progress writes have passed by
-	// j.worker, and a difference from it would miss them.
+	// The fields are written in full, because progress writes do not update j.worker,
+	// and a patch computed from that would miss them.
 	status := map[string]any{"lastOperation": last}
 	switch outcome {
 	case gardencorev1beta1.LastOperationStateSucceeded:

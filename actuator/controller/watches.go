@@ -40,7 +40,7 @@ func (w watches) workerRequests(running *operations) handler.EventHandler {
 		},
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 			before, after := e.ObjectOld.(*extensionsv1alpha1.Worker), e.ObjectNew.(*extensionsv1alpha1.Worker)
-			// A cancelled operation is taken up again, even if nobody asks.
+			// A cancelled operation is started again, even without a request.
 			cancelled := supersedes(before, after) && running.cancel(client.ObjectKeyFromObject(after))
 			if w.serves(after) && (cancelled || w.admitsChange(before, after)) {
 				q.Add(requestFor(after))
@@ -84,7 +84,7 @@ func (w watches) manualUpdates() handler.EventHandler {
 	}
 }
 
-// heldRolls serves a Worker that is paused, and so is not retried, or that waits for a retry
+// heldRolls reconciles a Worker that is paused, and so is not retried, or that waits for a retry
 // in the middle of a staged roll.
 func (w watches) heldRolls() handler.EventHandler {
 	return handler.Funcs{UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {

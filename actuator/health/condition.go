@@ -59,7 +59,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if len(checked) == 0 {
 		return reconcile.Result{}, nil
 	}
-	found, err := r.judge(ctx, request.Namespace)
+	found, err := r.healthOf(ctx, request.Namespace)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -79,7 +79,7 @@ func (r *reconciler) checks(worker *extensionsv1alpha1.Worker) bool {
 		workers.Request(worker) != v1beta1constants.GardenerOperationMigrate && (last == nil || last.Type != gardencorev1beta1.LastOperationTypeMigrate)
 }
 
-func (r *reconciler) judge(ctx context.Context, namespace string) (rollout.Health, error) {
+func (r *reconciler) healthOf(ctx context.Context, namespace string) (rollout.Health, error) {
 	seen, err := machines.Read(ctx, r.cached, namespace, machines.Deployments, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return rollout.Health{}, err

@@ -110,7 +110,7 @@ func addController(mgr manager.Manager, live client.Client, s settings) error {
 		Complete(&reconciler{settings: s, live: live, cached: mgr.GetCache(), controllers: controllers, unobserved: utilcache.NewExpiring()})
 }
 
-// newMCMCache spares the manager's cache all other Deployments of the seed.
+// newMCMCache returns a cache of MCM's Deployments only. The manager's would hold all of the seed.
 func newMCMCache(mgr manager.Manager) (cache.Cache, error) {
 	controllers, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),

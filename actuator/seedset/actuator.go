@@ -23,7 +23,7 @@ import (
 // Errors that need a person. Test for them with [errors.Is].
 var (
 	// ErrInvalid means that the set's selector, size or templates are wrong.
-	// Nothing is created or deleted until they are mended.
+	// Nothing is created or deleted until they are corrected.
 	ErrInvalid = errors.New("invalid spec")
 	// ErrNotDeletable means that the set must shrink, and that every replica is
 	// protected or has Shoots on it.
@@ -134,7 +134,7 @@ func (a *Actuator) step(ctx context.Context, set *seedmanagementv1alpha1.Managed
 	return status, d, nil
 }
 
-// look trusts the cache only where it says that things stay as they are.
+// look uses the cache's view only if that needs no action and no new status.
 func (a *Actuator) look(ctx context.Context, set *seedmanagementv1alpha1.ManagedSeedSet) (situation, error) {
 	if a.cached != nil && set.DeletionTimestamp == nil {
 		s, err := a.observe(ctx, a.cached, []string{seedIndex}, set)

@@ -101,7 +101,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		}
 	}
 	if errors.Is(err, ErrInvalid) {
-		err = reconcile.TerminalError(err) // Only a new generation can mend it.
+		err = reconcile.TerminalError(err) // Only a new generation can fix it.
 	}
 	return reconcile.Result{}, err
 }
@@ -115,7 +115,7 @@ func (r *reconciler) finalize(ctx context.Context, set client.Object, change fun
 	return nil
 }
 
-// departures wakes a set when a Shoot leaves one of its Seeds, which a scale-in
+// departures reconciles a set when a Shoot leaves one of its Seeds, which a scale-in
 // may be waiting for.
 func (r *reconciler) departures() handler.EventHandler {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]

@@ -42,7 +42,7 @@ func size(set *seedmanagementv1alpha1.ManagedSeedSet) int {
 
 func (s situation) scalingIn() bool { return len(s.replicas) > size(s.set) }
 
-// decide serves the pending replica, then the size, then the other replicas.
+// decide looks at the pending replica, then at the size, then at the other replicas.
 func (s situation) decide() (decision, error) {
 	if pending := s.pending(); pending != nil {
 		if d := s.serve(pending); d.step != none {
@@ -105,7 +105,7 @@ func (s situation) scaleIn() (decision, error) {
 		return decision{}, fmt.Errorf("%w of %s: move the Shoots off one of its Seeds, or remove the annotation %s from one",
 			ErrNotDeletable, kube.Describe(s.set), seedmanagementconstants.AnnotationProtectFromDeletion)
 	}
-	r := slices.MinFunc(candidates, func(a, b *replica) int { return slices.Compare(a.worth(), b.worth()) })
+	r := slices.MinFunc(candidates, func(a, b *replica) int { return slices.Compare(a.deletionRank(), b.deletionRank()) })
 	if r.managedSeed != nil {
 		return decision{removeManagedSeed, r.ordinal, r}, nil
 	}

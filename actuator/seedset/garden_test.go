@@ -162,7 +162,8 @@ func (g *garden) register(name string) {
 	ms, seed := &managedSeed{ObjectMeta: named(name)}, &gardencorev1beta1.Seed{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	change(g, ms, func(ms *managedSeed) {
 		ms.Status = seedmanagementv1alpha1.ManagedSeedStatus{ObservedGeneration: ms.Generation, Conditions: conditions(seedmanagementv1alpha1.SeedRegistered)}
-		if ms.Finalizers = nil; ms.DeletionTimestamp == nil {
+		ms.Finalizers = nil
+		if ms.DeletionTimestamp == nil {
 			ms.Finalizers = []string{"gardener"}
 		}
 	})

@@ -111,13 +111,13 @@ func (r *replica) deletable() bool {
 	return !r.inUse && r.shoot.Annotations[protect] != "true" && (r.managedSeed == nil || r.managedSeed.Annotations[protect] != "true")
 }
 
-// worth orders the candidates of a scale-in: the least goes first.
-func (r *replica) worth() []int {
-	worth := []int{int(r.stage()), 0, slices.Index(health, r.health()), int(r.ordinal)}
+// deletionRank orders the candidates of a scale-in: the lowest is deleted first.
+func (r *replica) deletionRank() []int {
+	deletionRank := []int{int(r.stage()), 0, slices.Index(health, r.health()), int(r.ordinal)}
 	if r.seedReady() {
-		worth[1] = 1
+		deletionRank[1] = 1
 	}
-	return worth
+	return deletionRank
 }
 
 func replicaName(set string, ordinal int32) string {

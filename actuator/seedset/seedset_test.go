@@ -111,7 +111,7 @@ func TestScaleInPicksTheReplicaOfLeastWorth(t *testing.T) {
 	assert.Equal(t, "ReconcileError", event)
 }
 
-func TestC1RetriesStopAtTheLimitAndStayStopped(t *testing.T) {
+func TestRetriesStopAtTheLimitAndStayStopped(t *testing.T) {
 	for want, enter := range map[string]func(*garden){
 		"RetryingShootReconciliation": func(*garden) {},
 		"RetryingShootDeletion":       func(g *garden) { g.report("eu-0", "Error"); g.resize(0); g.step() },
@@ -137,7 +137,7 @@ func TestC1RetriesStopAtTheLimitAndStayStopped(t *testing.T) {
 	}
 }
 
-func TestC2AProtectedPendingReplicaSurvives(t *testing.T) {
+func TestAProtectedPendingReplicaSurvives(t *testing.T) {
 	g := newGarden(t, 1)
 	g.settle()
 	g.resize(2)
@@ -149,7 +149,7 @@ func TestC2AProtectedPendingReplicaSurvives(t *testing.T) {
 	assert.Equal(t, []string{"eu-1"}, kube.Names(g.shoots()))
 }
 
-func TestC3AForeignShootIsNeverCountedOrDeleted(t *testing.T) {
+func TestAForeignShootIsNeverCountedOrDeleted(t *testing.T) {
 	g := newGarden(t, 1)
 	foreign := &gardencorev1beta1.Shoot{ObjectMeta: named("eu-0")}
 	foreign.Labels = g.set.Spec.Selector.MatchLabels
@@ -162,7 +162,7 @@ func TestC3AForeignShootIsNeverCountedOrDeleted(t *testing.T) {
 	assert.Equal(t, []string{"eu-0"}, kube.Names(g.shoots()))
 }
 
-func TestC4EachReplicaGetsItsOwnDomains(t *testing.T) {
+func TestEachReplicaGetsItsOwnDomains(t *testing.T) {
 	g := newGarden(t, 2)
 	g.settle()
 	for i, ms := range g.managedSeeds() {
@@ -177,7 +177,7 @@ func TestC4EachReplicaGetsItsOwnDomains(t *testing.T) {
 	assert.Equal(t, newSet(2).Spec, g.set.Spec)
 }
 
-func TestC5AnErrorsTextIsNoFormat(t *testing.T) {
+func TestAnErrorsTextIsNoFormat(t *testing.T) {
 	g := newGarden(t, 1)
 	failing := intercept.Client(g.Client, func(_ context.Context, call intercept.Call, do func() error) error {
 		if call.Writes() {
@@ -191,7 +191,7 @@ func TestC5AnErrorsTextIsNoFormat(t *testing.T) {
 	assert.Equal(t, "Warning ReconcileError replica garden/eu-0: creating its Shoot: 100% of quota", <-g.recorder.Events)
 }
 
-func TestC6AStaleCacheOrALostStatusCreatesNothingTwice(t *testing.T) {
+func TestAStaleCacheOrALostStatusCreatesNothingTwice(t *testing.T) {
 	g := newGarden(t, 2)
 	empty := fake.NewClientBuilder().WithScheme(g.Scheme()).Build()
 	g.opts = append(g.opts, seedset.WithCache(empty))
@@ -203,7 +203,7 @@ func TestC6AStaleCacheOrALostStatusCreatesNothingTwice(t *testing.T) {
 	assert.Len(t, g.shoots(), 2)
 }
 
-func TestC6AStaleCacheDeletesNoSeedThatIsOccupiedByNow(t *testing.T) {
+func TestAStaleCacheDeletesNoSeedThatIsOccupiedByNow(t *testing.T) {
 	g := newGarden(t, 1)
 	g.settle()
 	before := fake.NewClientBuilder().WithScheme(g.Scheme()).WithObjects(g.shoots()[0], g.managedSeeds()[0]).Build()

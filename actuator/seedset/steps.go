@@ -41,7 +41,7 @@ var (
 
 	addShoot          = step{createShoot, reconciling, "CreatingShoot", "creating its Shoot"}
 	retryReconcile    = step{retryShoot, reconciling, "RetryingShootReconciliation", "retrying the failed reconciliation of its Shoot"}
-	giveUpReconcile   = step{nothing, reconcileFailed, "NotRetryingShootReconciliation", "its Shoot keeps failing; mend it, and retry it by hand"}
+	giveUpReconcile   = step{nothing, reconcileFailed, "NotRetryingShootReconciliation", "its Shoot keeps failing; fix the cause, and retry it by hand"}
 	awaitReconciled   = step{nothing, reconciling, "WaitingForShootReconciled", "its Shoot is being reconciled"}
 	addManagedSeed    = step{createManagedSeed, preparing, "CreatingManagedSeed", "creating its ManagedSeed"}
 	awaitRegistered   = step{nothing, preparing, "WaitingForManagedSeedRegistered", "its ManagedSeed is not registered yet"}
@@ -51,7 +51,7 @@ var (
 	awaitDeregistered = step{nothing, deregistering, "WaitingForManagedSeedDeleted", "its ManagedSeed is being deleted"}
 	removeShoot       = step{deleteShoot, deleting, "DeletingShoot", "deleting its Shoot"}
 	retryDelete       = step{retryShoot, deleting, "RetryingShootDeletion", "retrying the failed deletion of its Shoot"}
-	giveUpDelete      = step{nothing, deleteFailed, "NotRetryingShootDeletion", "the deletion of its Shoot keeps failing; mend it, and retry it by hand"}
+	giveUpDelete      = step{nothing, deleteFailed, "NotRetryingShootDeletion", "the deletion of its Shoot keeps failing; fix the cause, and retry it by hand"}
 	awaitDeleted      = step{nothing, deleting, "WaitingForShootDeleted", "its Shoot is being deleted"}
 )
 

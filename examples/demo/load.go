@@ -87,8 +87,7 @@ func kindsIn(file *manifest.File) []string {
 	return slices.Compact(kinds)
 }
 
-// adopt keeps a Worker's name and spec. The rest belongs to its life in another
-// seed, and would make the controller resume that life: restore its state,
+// adopt keeps a Worker's name and spec. The rest is from another seed, and would make the controller restore its state,
 // finish its migration or its deletion.
 func (s *shoot) adopt(worker *extensionsv1alpha1.Worker) {
 	s.worker = &extensionsv1alpha1.Worker{

@@ -50,7 +50,7 @@ func main() {
 	os.Exit(code)
 }
 
-// silenceLogs keeps the controllers' logs from burying the steps. Their errors
+// silenceLogs keeps the controllers' logs out of the output. Their errors
 // reach the demo through the Worker's status.
 func silenceLogs() {
 	log.SetLogger(logr.Discard())

@@ -20,8 +20,8 @@ import (
 	"github.com/workerkit/workerkit/state"
 )
 
-// impatient ends a wait soon after an error. No outage passes in a simulated
-// cloud: an error there comes from the manifest, and retries would not cure it.
+// impatient ends a wait soon after an error. A simulated cloud has no passing errors:
+// an error comes from the manifest, and a retry would not help.
 var impatient = component.WithErrorTolerance(time.Second)
 
 // seed is an in-memory seed with a place for one Shoot.

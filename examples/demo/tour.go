@@ -19,7 +19,7 @@ import (
 
 const indent = "   "
 
-// tour leads one Worker through its life, on three seeds that share a cloud.
+// tour creates, rolls, moves, recovers and deletes one Worker, on three seeds that share a cloud.
 type tour struct {
 	worker  *extensionsv1alpha1.Worker
 	cloud   *actuatortest.Cloud

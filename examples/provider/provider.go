@@ -96,7 +96,7 @@ func NewListingFactory(c client.Client, cloud Cloud) delegate.Factory {
 }
 
 func newFactory(c client.Client, opts ...pools.Option) delegate.Factory {
-	// Restore runs this hook too, because providerStatus does not survive a move.
+	// Restore runs this hook too, because a gardenlet's move loses providerStatus.
 	record := func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) error {
 		return helper.MergeProviderStatus(ctx, c, worker, findNetwork(worker, cluster))
 	}

@@ -104,7 +104,7 @@ type poolsDelegate struct {
 	images *imageLog // nil until the groups are generated
 }
 
-// group is what one zone of one pool comes to.
+// group is what is generated for one zone of one pool.
 type group struct {
 	pool       extensionsv1alpha1.WorkerPool
 	zone, hash string

@@ -11,7 +11,7 @@ import (
 	"github.com/workerkit/workerkit/helper"
 )
 
-// FindImage is [helper.FindImage] with a memory. It records the image under
+// FindImage is [helper.FindImage] that also records the image under
 // machineImages in the Worker's status.providerStatus, and finds it there once
 // the CloudProfile no longer offers it.
 //

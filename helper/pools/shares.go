@@ -42,7 +42,7 @@ func (s settings) shareOf(i, zones int) (index, count int32) {
 	return int32(i), int32(zones)
 }
 
-// applyOwnSizes serves a pool in which the provider has set a zone's minimum or maximum.
+// applyOwnSizes handles a pool in which the provider has set a zone's minimum or maximum.
 func (s settings) applyOwnSizes(zones []*group) error {
 	hasOwn := false
 	for _, g := range zones {

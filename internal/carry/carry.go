@@ -138,7 +138,7 @@ func Annotate(live *machines.Objects) map[client.Object]map[string]string {
 			}
 		}
 		// Gardener's restore knows only this way to tell which Machine is surplus.
-		for _, machine := range firstToGo(group) {
+		for _, machine := range pickedForDeletion(group) {
 			set(machine, machines.PriorityAnnotation, "1")
 		}
 	}
@@ -157,8 +157,8 @@ func beingDeleted(machine *machinev1alpha1.Machine) bool {
 	}
 }
 
-// firstToGo returns the Machines that are deleted, or that the autoscaler has named.
-func firstToGo(group *machines.Group) []*machinev1alpha1.Machine {
+// pickedForDeletion returns the Machines that are deleted, or that the autoscaler has named.
+func pickedForDeletion(group *machines.Group) []*machinev1alpha1.Machine {
 	victims := sets.New[string]()
 	for entry := range strings.SplitSeq(group.Deployment.Annotations[victimsAnnotation], ",") {
 		name, _, _ := strings.Cut(entry, "~")

@@ -25,7 +25,7 @@ func Canonical(document []byte) ([]byte, error) {
 	return value, err
 }
 
-// Blank reports whether a document says nothing: it is no bytes, null or {}.
+// Blank reports whether a document is empty: no bytes, null or {}.
 func Blank(document []byte) bool {
 	return len(bytes.TrimSpace(document)) == 0 || jsonv2.Unmarshal(document, &struct{}{}, jsonv2.RejectUnknownMembers(true)) == nil
 }

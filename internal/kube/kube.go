@@ -53,7 +53,7 @@ func LockedPatch(object client.Object) client.Patch {
 	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
 }
 
-// OnConflict repeats a read-check-write step while others get in between.
+// OnConflict repeats a read-check-write step that fails with a conflict.
 func OnConflict(step func() error) error {
 	backoff := utilwait.Backoff{Duration: 2 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 10}
 	// Not client-go's retry.OnError, which reports a step whose context has ended as a success.
@@ -124,7 +124,7 @@ func Kind(object runtime.Object) string {
 }
 
 // Delete deletes the objects in parallel, and never a later one of the same name.
-// One that is gone, or on its way, counts as deleted.
+// One that is missing or terminating counts as deleted.
 func Delete[T client.Object](ctx context.Context, c client.Writer, objects []T) error {
 	return steps.EachInParallel(ctx, objects, func(ctx context.Context, object T) error {
 		if object.GetDeletionTimestamp() != nil {

@@ -54,7 +54,8 @@ func ObserveEnd(ctx context.Context, r client.Reader, key client.ObjectKey, seed
 	if client.IgnoreNotFound(err) != nil {
 		return end, nil, err
 	}
-	if end.Objects = v.Objects; !end.Objects {
+	end.Objects = v.Objects
+	if !end.Objects {
 		if end.Objects, err = machines.Any(ctx, r, key.Namespace, machines.Machines|machines.Sets); err != nil {
 			return end, nil, err
 		}

@@ -147,8 +147,7 @@ func (v *View) RemoveMarker(ctx context.Context, c client.Client, op Operation) 
 	return v.write(ctx, c, op, v.mark, "")
 }
 
-// write stores a mark, unless the operation has been overtaken or the snapshot that
-// the mark speaks of has been replaced.
+// write stores a mark, unless the operation has been overtaken or the snapshot that the mark refers to has been replaced.
 func (v *View) write(ctx context.Context, c client.Client, op Operation, next mark, replay string) error {
 	var written *extensionsv1alpha1.Worker
 	err := workers.Update(ctx, c, v.worker, func(live *extensionsv1alpha1.Worker) error {
@@ -156,7 +155,7 @@ func (v *View) write(ctx context.Context, c client.Client, op Operation, next ma
 			return err
 		}
 		if !v.Active() && !bytes.Equal(workers.State(live), workers.State(v.live)) {
-			return fmt.Errorf("%w: %s got another snapshot while it was being served; the next attempt uses that", ErrOvertaken, kube.Describe(live))
+			return fmt.Errorf("%w: %s got another snapshot during the operation; the next attempt uses that", ErrOvertaken, kube.Describe(live))
 		}
 		if replay == replayDone && !v.Active() {
 			// Left in place, they would give up VMs in every later move.

@@ -192,7 +192,7 @@ func (v *View) Guard(op Operation) func(context.Context) error {
 // Holds is [View.Confirm] for a Worker that the caller has just read. It is nil if it is gone.
 func (v *View) Holds(live *extensionsv1alpha1.Worker, op Operation) error {
 	if cause := v.overtakenBy(live, op); cause != "" {
-		return fmt.Errorf("%w: %s %s while it was being served; the next attempt starts from there", ErrOvertaken, kube.Describe(v.live), cause)
+		return fmt.Errorf("%w: %s %s during the operation; the next attempt starts from there", ErrOvertaken, kube.Describe(v.live), cause)
 	}
 	return nil
 }
@@ -205,7 +205,7 @@ func (v *View) overtakenBy(live *extensionsv1alpha1.Worker, op Operation) string
 	now.read(live)
 	switch {
 	case now.mark != v.mark, now.Active() != v.Active(), now.Phase().Verdict(op) == Refuse:
-		return "went on to phase " + string(now.Phase())
+		return "changed to phase " + string(now.Phase())
 	case op == Reconcile && v.superseded(live):
 		return "got a newer request"
 	default:

@@ -61,11 +61,11 @@ var table = []row{
 	{Running, [...]Verdict{GoOn, GoOn, GoOn, GoOn, Skip, GoOn}, ""},
 	{Deleting, [...]Verdict{GoOn, Skip, GoOn, GoOn, Skip, GoOn}, ""},
 	{Moving, [...]Verdict{GoOn, GoOn, GoOn, GoOn, Skip, Refuse},
-		"is being moved, so deleting it would delete VMs that are meant to live on"},
+		"is being moved, so deleting it would delete VMs that the other seed is to take over"},
 	{Staying, [...]Verdict{Refuse, GoOn, GoOn, GoOn, Skip, Refuse},
 		"is being moved, and a restore is due: " + restoreIt},
 	{Migrating, [...]Verdict{Refuse, Skip, GoOn, GoOn, Skip, Refuse},
-		"is being moved: let its Migrate finish, or call that off by asking for reconcile"},
+		"is being moved: let its Migrate finish, or cancel that by annotating it with gardener.cloud/operation=reconcile"},
 	{Migrated, [...]Verdict{Refuse, Skip, GoOn, GoOn, GoOn, Skip},
 		"is being moved by gardenlet: " + restoreIt},
 	{Sealed, [...]Verdict{Refuse, Skip, GoOn, ReleaseOnly, ReleaseFirst, ReleaseOnly},
@@ -102,7 +102,7 @@ func (p Phase) Verdict(op Operation) Verdict {
 // Errors that this package's callers pass on.
 var (
 	// ErrSealed is documented where it is exported, in package state.
-	ErrSealed = errors.New("machine state is sealed")
+	ErrSealed = errors.New("the machines are protected during a move")
 	// ErrOvertaken means that the Worker has changed under an operation, which may
 	// belong to a replica that has lost its lease.
 	ErrOvertaken = errors.New("the operation is out of date")
@@ -132,7 +132,7 @@ func (v *View) howToCloseTheMove() string {
 	case v.record.open() || held(v.live):
 		return "run the move that takes it out of this seed, or to delete the VMs, " + override
 	default:
-		return "ask for migrate to take it out of this seed, or to delete the VMs, remove its annotation " + v1beta1constants.GardenerOperation
+		return "to take it out of this seed, annotate it with gardener.cloud/operation=migrate; to delete the VMs, remove its annotation " + v1beta1constants.GardenerOperation
 	}
 }
 

@@ -57,11 +57,11 @@ func (f Facts) Phase() Phase {
 	}
 }
 
-// Active reports whether the Worker's machines are whole in this seed, so that MCM may run.
+// Active reports whether the Worker's machine objects are complete in this seed, so that MCM may run.
 func (f Facts) Active() bool {
 	switch f.stage() {
 	case RunningStage:
-		// An empty namespace is no news if the Worker has no machines, or is deleting them.
+		// An empty namespace is expected if the Worker has no machines, or is deleting them.
 		return !f.snapshotTakesOver() && (f.Objects || f.Deleting || (f.HasRun || f.Marker) && !f.SavedMachines)
 	case NoStage:
 		return f.Objects && (f.Marker || f.undisturbed())
@@ -92,7 +92,7 @@ func (f Facts) undisturbed() bool {
 	return (!f.RestoreAsked || nothingToReplay) && !f.sealed() && !f.Fenced
 }
 
-// snapshotTakesOver reports whether a Worker that has run here must now yield to its snapshot.
+// snapshotTakesOver reports whether a Worker that has run here must now be restored from its snapshot.
 func (f Facts) snapshotTakesOver() bool {
 	switch f.Snapshot {
 	case OwnSeal, OtherSeal:

@@ -19,7 +19,7 @@ import (
 // Workers of a move, and so their snapshots, until the move is closed.
 const MoveAnnotation = "workerkit.github.io/move"
 
-// Record is a Worker's place in its moves. It is all the memory that Move has.
+// Record is a Worker's place in its moves. Move keeps no other state.
 //
 // Of a move's two Workers, at most one is not on standby. The right to run passes in
 // two conditional writes: one Worker grants it and stands by, and the other takes it.

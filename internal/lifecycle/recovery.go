@@ -35,12 +35,12 @@ func ResumeRecovery(live *extensionsv1alpha1.Worker) (open bool, err error) {
 	switch phase := v.Phase(); {
 	case v.Deleting && (v.record.open() || held(live)):
 		return false, errors.New("the destination's Worker is being deleted, and only its move keeps it from deleting the VMs: if the other seed is the dead one, " +
-			"ask it for migrate, wait until its machine objects are gone, " + override + ", and run the recovery again")
+			"annotate it with gardener.cloud/operation=migrate, wait until its machine objects are gone, " + override + ", and run the recovery again")
 	case v.record.open() || held(live):
-		return false, errors.New("the destination's Worker is part of a move: if the other seed is the dead one, " + override + ", and ask it for restore")
+		return false, errors.New("the destination's Worker is part of a move: if the other seed is the dead one, " + override + ", and annotate it with gardener.cloud/operation=restore")
 	case live.Annotations[RecoveryAnnotation] == "":
 		return false, errors.New("the destination has a Worker that is no part of this recovery: if it runs the Shoot, there is nothing to recover; " +
-			"if it has no machine objects, ask it for restore, or delete it")
+			"if it has no machine objects, annotate it with gardener.cloud/operation=restore, or delete it")
 	case v.Deleting:
 		return false, errors.New("the destination's Worker is being deleted: let that finish")
 	case phase == Running, phase == Moving, phase == Staying:
@@ -48,6 +48,6 @@ func ResumeRecovery(live *extensionsv1alpha1.Worker) (open bool, err error) {
 	case phase == AwaitingState, phase == Replaying, phase == Outdated:
 		return true, nil
 	default:
-		return false, fmt.Errorf("the destination's Worker has gone on to phase %s since it was recovered: restore it in the one seed where its machines are to run", phase)
+		return false, fmt.Errorf("the destination's Worker has changed to phase %s since it was recovered: restore it in the one seed where its machines are to run", phase)
 	}
 }

@@ -152,7 +152,7 @@ func settle(source, destination End) (Step, error) {
 	loser, side := destination, Destination
 	switch {
 	case source.Active && destination.Active:
-		return Step{}, errors.New("the Worker runs in both seeds, whose MCMs delete each other's new VMs: ask for migrate on one of them at once, and run the move again")
+		return Step{}, errors.New("the Worker runs in both seeds, whose MCMs delete each other's new VMs: annotate one of the two with gardener.cloud/operation=migrate at once, and run the move again")
 	case destination.Active, !source.Active && newer(destination, source):
 		loser, side = source, Source
 	}
@@ -188,7 +188,7 @@ func (e End) released() bool {
 	return !e.Active && !e.Objects && e.Phase != New && e.Phase != Sealed && (!e.MigrateBegun || e.Deleting)
 }
 
-// leave serves a source that has the right to run.
+// leave returns the step for a source that has the right to run.
 func leave(source, destination End) (Step, error) {
 	switch {
 	case source.lacksSnapshotOf(destination):
@@ -198,7 +198,7 @@ func leave(source, destination End) (Step, error) {
 	case source.Record.To == "" || source.Record.Standby || source.Record.Worker != source.UID || !source.Held && !source.Deleting:
 		return Step{Claim, Source}, nil
 	case source.Phase == Migrated && !source.Migrating:
-		return Step{}, errors.New("the source was migrated without a sealed snapshot, so its extension leaves the machine state to a gardenlet")
+		return Step{}, errors.New("the source was migrated without a snapshot in its status, so its extension leaves the machine state to a gardenlet: move the Shoot through Gardener")
 	case !source.released():
 		return Step{AskMigrate, Source}, nil
 	case source.Snapshot == "":
@@ -233,7 +233,7 @@ func pass(source, destination End) (Step, error) {
 	}
 	switch {
 	case giver.Record.Grant == "" && giver.Record.To == "":
-		return Step{}, errors.New("the source's Worker is on standby, and no Worker of this move can run: run the move with the seed that has the other Worker; " +
+		return Step{}, errors.New("the source's Worker is waiting for another seed, and no Worker of this move may run: run the move with the seed that has the other Worker; " +
 			"if none has one, " + override)
 	case side == Destination && (giver.Record.Grant != taker.UID || !taker.Exists || taker.Deleting):
 		return grant(source, destination), nil
@@ -246,7 +246,7 @@ func pass(source, destination End) (Step, error) {
 	}
 }
 
-// arrive serves a destination that has the right to run, or is the only end left.
+// arrive returns the step for a destination that has the right to run, or is the only end left.
 func arrive(source, destination End) (Step, error) {
 	r := destination.Record
 	switch {

@@ -47,7 +47,7 @@ func stampOf(state []byte) Stamp {
 func (v *View) Stamp(encoded []byte) ([]byte, error) {
 	var e envelope
 	if err := jsonv2.Unmarshal(encoded, &e); err != nil {
-		return nil, fmt.Errorf("stamping the snapshot of %s: %w", kube.Describe(v.live), err)
+		return nil, fmt.Errorf("adding the counter to the snapshot of %s: %w", kube.Describe(v.live), err)
 	}
 	e.Stamp.By, e.Stamp.Counter = v.live.UID, max(v.counter(), 1)
 	if e.Stamp.Sealed {

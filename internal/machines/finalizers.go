@@ -30,8 +30,8 @@ func DropFinalizers(ctx context.Context, c client.Writer, object client.Object) 
 	patch.Metadata.Finalizers = kube.Filter(object.GetFinalizers(), func(name string) bool { return !IsFinalizer(name) })
 	var answer client.Object
 	if machine, ok := object.(*machinev1alpha1.Machine); ok {
-		// Machines are many, and about to go. One empty entry resets the managed
-		// fields, which spares the server their upkeep, and only metadata is sent back.
+		// There are many Machines, and they are about to be deleted. One empty entry resets the managed
+		// fields, which saves the server work, and only metadata is sent back.
 		patch.Metadata.ManagedFields = []struct{}{{}}
 		answer = &metav1.PartialObjectMetadata{
 			TypeMeta:   metav1.TypeMeta{APIVersion: machinev1alpha1.SchemeGroupVersion.String(), Kind: "Machine"},

@@ -26,7 +26,7 @@ func SkipDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.Mach
 	})
 }
 
-// RestoreDrain undoes SkipDrain for the Machines that have outlived it.
+// RestoreDrain undoes SkipDrain for the Machines that were not deleted after all.
 func RestoreDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
 	spared := kube.Filter(all, func(m *machinev1alpha1.Machine) bool {
 		return m.Annotations[forcedAnnotation] != "" && m.DeletionTimestamp == nil
@@ -37,8 +37,8 @@ func RestoreDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.M
 	})
 }
 
-// GoEarly has a scale-down take these Machines before the others, but after the autoscaler's picks.
-func GoEarly(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
+// LowerPriority has a scale-down delete these Machines before the others, but after the autoscaler's picks.
+func LowerPriority(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
 	ordinary := kube.Filter(all, func(m *machinev1alpha1.Machine) bool {
 		return cmp.Or(m.Annotations[PriorityAnnotation], "3") == "3"
 	})

@@ -73,8 +73,8 @@ func (g *Group) Outdated(class string) []*machinev1alpha1.Machine {
 	})
 }
 
-// Roots returns the objects whose deletion takes all others with it: the
-// deployments, and then the sets and the Machines that have no living owner.
+// Roots returns the objects whose deletion deletes all others: the
+// deployments, and then the sets and the Machines that have no existing owner.
 func (o *Objects) Roots() [][]client.Object {
 	deployments, sets := kube.ByName(o.Deployments), kube.ByName(o.Sets)
 	return [][]client.Object{

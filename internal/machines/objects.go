@@ -127,7 +127,7 @@ func (o *Objects) Summary() string {
 // Gone is the status of a wait for all of the objects to disappear.
 func (o *Objects) Gone() wait.Status {
 	if left := o.Summary(); left != "" {
-		return wait.For("%s to go", left)
+		return wait.For("%s to be deleted", left)
 	}
 	return wait.Status{}
 }

@@ -10,7 +10,7 @@ import (
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 )
 
-// phases is the order in which MCM gives Machines up. Any other phase goes first.
+// phases is the order in which a scale-down deletes Machines. Any other phase comes first.
 var phases = []machinev1alpha1.MachinePhase{
 	machinev1alpha1.MachineFailed, machinev1alpha1.MachineCrashLoopBackOff, machinev1alpha1.MachineUnknown,
 	machinev1alpha1.MachinePending, machinev1alpha1.MachineAvailable, machinev1alpha1.MachineRunning,
@@ -24,7 +24,7 @@ const (
 	defaultPriority    = 3
 )
 
-// rank is compared entry by entry, and the lowest goes first.
+// rank is compared entry by entry, and the lowest is deleted first.
 func rank(machine *machinev1alpha1.Machine, now time.Time) []int64 {
 	var preservedBy, preservedUntil int64
 	if expiry := machine.Status.CurrentStatus.PreserveExpiryTime; expiry != nil && expiry.After(now) {
@@ -45,10 +45,10 @@ func rank(machine *machinev1alpha1.Machine, now time.Time) []int64 {
 	return []int64{preservedBy, preservedUntil, priority, marked, health, machine.CreationTimestamp.Unix()}
 }
 
-// FirstToGo returns the Machines in the order in which a scale-down removes them:
+// DeletionOrder returns the Machines in the order in which a scale-down removes them:
 // preserved ones last, and otherwise by priority, the autoscaler's pick, health
 // and age.
-func FirstToGo(all []*machinev1alpha1.Machine, now time.Time) []*machinev1alpha1.Machine {
+func DeletionOrder(all []*machinev1alpha1.Machine, now time.Time) []*machinev1alpha1.Machine {
 	return slices.SortedFunc(slices.Values(all), func(a, b *machinev1alpha1.Machine) int {
 		return cmp.Or(slices.Compare(rank(a, now), rank(b, now)), cmp.Compare(a.Name, b.Name))
 	})

@@ -53,5 +53,5 @@ func TestFirstToGo(t *testing.T) {
 	}
 	reversed := slices.Clone(want)
 	slices.Reverse(reversed)
-	assert.Equal(t, kube.Names(want), kube.Names(machines.FirstToGo(reversed, now)))
+	assert.Equal(t, kube.Names(want), kube.Names(machines.DeletionOrder(reversed, now)))
 }

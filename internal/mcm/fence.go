@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// FenceAnnotation on MCM's Deployment says that the machine objects are not whole.
+	// FenceAnnotation on MCM's Deployment says that a move has stopped it, because the machine objects may be incomplete.
 	// Its value changes with each stage of a move.
 	FenceAnnotation = "workerkit.github.io/fence"
 	// ignoreScaling keeps dependency-watchdog from starting an MCM that it finds stopped.

@@ -123,7 +123,7 @@ func Stop(ctx context.Context, c client.Client, namespace string, timeout time.D
 	})
 }
 
-// stopped judges a Deployment that is scaled to 0, or nil.
+// stopped is the status of the wait for a Deployment that is scaled to 0, or nil.
 func stopped(ctx context.Context, r client.Reader, namespace string, deployment *appsv1.Deployment) (wait.Status, error) {
 	live, err := pods(ctx, r, namespace)
 	if len(live) == 0 && err == nil && mayYetStart(deployment) {
@@ -132,10 +132,10 @@ func stopped(ctx context.Context, r client.Reader, namespace string, deployment 
 	if len(live) == 0 {
 		return wait.Status{}, err
 	}
-	return wait.For("the %s pods %s in namespace %s to end", Name, prose.List(kube.Names(live)), namespace), nil
+	return wait.For("the %s pods %s in namespace %s to terminate", Name, prose.List(kube.Names(live)), namespace), nil
 }
 
-// mayYetStart reports whether a pod could still come of an earlier scale-up. A
+// mayYetStart reports whether an earlier scale-up could still create a pod. A
 // Deployment that no controller has ever observed has no pods.
 func mayYetStart(d *appsv1.Deployment) bool {
 	return d != nil && d.Status.ObservedGeneration > 0 && (d.Status.ObservedGeneration < d.Generation || d.Status.Replicas > 0)

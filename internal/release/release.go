@@ -116,7 +116,7 @@ func (r *Release) removeAll(ctx context.Context, objects []client.Object) error 
 			return nil
 		}
 		if err := r.remove(ctx, object); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("releasing %s: %w", kube.Describe(object), err)
+			return fmt.Errorf("removing %s from the seed: %w", kube.Describe(object), err)
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -150,7 +150,7 @@ func (r *Release) freeSecrets(ctx context.Context, objects *machines.Objects) er
 			err = client.IgnoreNotFound(machines.DropFinalizers(ctx, r.Client, secret))
 		}
 		if err != nil {
-			return fmt.Errorf("releasing Secret %s: %w", key, err)
+			return fmt.Errorf("removing machine-controller-manager's finalizer from Secret %s: %w", key, err)
 		}
 	}
 	return nil

@@ -66,7 +66,7 @@ func Apply(ctx context.Context, c client.Client, goal Goal, guard func(context.C
 		if err := guard(ctx); err != nil {
 			return err
 		}
-		// Holds come first, so that a cut leaves no two zones of a staged pool free to roll.
+		// The deployments to hold back are written first, so that a crash leaves no two zones of a staged pool free to roll.
 		holds := func(change Change) bool { return change.Held != "" }
 		for _, changes := range [][]Change{kube.Filter(needed, holds), slices.DeleteFunc(needed, holds)} {
 			if err := steps.EachInParallel(ctx, changes, func(ctx context.Context, change Change) error { return write(ctx, c, change) }); err != nil {

@@ -17,7 +17,7 @@ import (
 type Decision struct {
 	// Wanted has a change for each wanted deployment, in their order, and Removed for each other one.
 	Wanted, Removed []Change
-	// Sets are those that MCM needs help with.
+	// Sets are the changes to MachineSets that MCM would not make by itself.
 	Sets []SetChange
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/workerkit/workerkit/internal/prose"
 )
 
-// failures returns those of a deployment's failed machines that stand in its
-// way. The list in its status lags behind the Machines themselves.
+// failures returns those of a deployment's failed machines that keep it from becoming
+// ready. The list in its status lags behind the Machines themselves.
 func failures(group *machines.Group, otherwiseReady bool) []*machinev1alpha1.MachineSummary {
 	if len(group.Deployment.Status.FailedMachines) == 0 {
 		return nil
@@ -33,7 +33,7 @@ func failures(group *machines.Group, otherwiseReady bool) []*machinev1alpha1.Mac
 		case recovered(machine), machine.Status.CurrentStatus.PreserveExpiryTime != nil:
 			return false
 		case listed.LastOperation.Type == machinev1alpha1.MachineOperationCreate:
-			// The new class may be the very remedy for this failure.
+			// The new class may be the fix for this failure.
 			return machine.DeletionTimestamp == nil && outdated[machine.Name] == nil
 		default:
 			return true
@@ -51,7 +51,7 @@ func recovered(machine *machinev1alpha1.Machine) bool {
 }
 
 // FailedDeletions returns the error of machines that cannot be deleted. How
-// else a machine has failed does not matter once it is to go.
+// else a machine has failed does not matter once it is to be deleted.
 func FailedDeletions(groups iter.Seq[*machines.Group]) error {
 	var failed []*machinev1alpha1.MachineSummary
 	for group := range groups {

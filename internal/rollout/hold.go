@@ -62,7 +62,7 @@ func MayEndHold(before, after *machinev1alpha1.MachineDeployment) bool {
 	return (HeldBy(after) != "" || after.Annotations[unavailableAnnotation] != "") && !settled(before) && settled(after)
 }
 
-// release ends the SDK's holds on a pool.
+// release lets all rolls of a pool continue.
 func (p *pool) release() {
 	for _, z := range p.wanted {
 		z.release()
@@ -121,7 +121,7 @@ func (z *zone) hold(by Holder, why string) {
 	switch inPlace := d.Spec.Strategy.InPlaceUpdate; {
 	case inPlace != nil && by != ByRemoval && z.halfway():
 		// A paused MCM would leave the node that is being updated cordoned, and would
-		// not replace a failed machine. Before an update begins this will not do,
+		// not replace a failed machine. Before an update begins this does not work,
 		// because MCM adds the surge only to a set that it creates in automatic mode.
 		inPlace.OrchestrationType = machinev1alpha1.OrchestrationTypeManual
 		z.unpause()

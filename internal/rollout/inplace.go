@@ -20,12 +20,12 @@ func StallsUntilApplied(before, after *machinev1alpha1.MachineDeployment) bool {
 		after.Status.UpdatedReplicas < after.Status.Replicas
 }
 
-// fitInPlaceSets serves the deployments that are scaled in the middle of an update in
+// fitInPlaceSets handles the deployments that are scaled in the middle of an update in
 // place. MCM neither scales nor updates one while several of its sets have replicas.
 func (p *pool) fitInPlaceSets() (changes []SetChange) {
 	for _, z := range p.wanted {
 		if z.halfUpdated() && (!machines.Manual(z.Desired.Spec.Strategy) || HeldBy(z.Desired) != "") {
-			changes = append(changes, z.forgetEarlierReplicas()...)
+			changes = append(changes, z.dropDesiredReplicas()...)
 		}
 	}
 	for _, z := range p.removed {
@@ -40,9 +40,9 @@ func (z *zone) halfUpdated() bool {
 	return z.Current != nil && z.Current.DeletionTimestamp == nil && machines.InPlace(z.Current.Spec.Strategy) && len(z.activeSets()) > 1
 }
 
-// forgetEarlierReplicas removes the note by which MCM sees that the deployment was
+// dropDesiredReplicas removes the annotation by which MCM sees that the deployment was
 // scaled. It then goes on with the update, which ends at the new replicas.
-func (z *zone) forgetEarlierReplicas() (changes []SetChange) {
+func (z *zone) dropDesiredReplicas() (changes []SetChange) {
 	for _, set := range z.activeSets() {
 		if sizedFor, noted := set.Annotations[machines.DesiredReplicasAnnotation]; noted && sizedFor != strconv.Itoa(int(z.Desired.Spec.Replicas)) {
 			desired := set.DeepCopy()

@@ -70,11 +70,11 @@ func (c Change) Needed() bool {
 // Matters is [Change.Needed] without the SDK's own annotations, which change no machine.
 func (c Change) Matters() bool {
 	return c.Current == nil || !equality.Semantic.DeepEqual(c.Current.Spec, c.Desired.Spec) ||
-		!maps.Equal(c.Current.Labels, c.Desired.Labels) || !maps.Equal(WithoutNotes(c.Current.Annotations), WithoutNotes(c.Desired.Annotations))
+		!maps.Equal(c.Current.Labels, c.Desired.Labels) || !maps.Equal(WithoutOwnAnnotations(c.Current.Annotations), WithoutOwnAnnotations(c.Desired.Annotations))
 }
 
-// WithoutNotes returns the annotations that are not the SDK's own.
-func WithoutNotes(annotations map[string]string) map[string]string {
+// WithoutOwnAnnotations returns the annotations that are not the SDK's own.
+func WithoutOwnAnnotations(annotations map[string]string) map[string]string {
 	others := maps.Clone(annotations)
 	maps.DeleteFunc(others, func(key, _ string) bool { return strings.HasPrefix(key, prefix) })
 	return others
@@ -100,7 +100,7 @@ func (g Goal) Plan(existing []*machinev1alpha1.MachineDeployment) []Change {
 	return changes
 }
 
-// Unwanted returns the existing deployments that the goal has no place for.
+// Unwanted returns the existing deployments that are not wanted.
 func (g Goal) Unwanted(existing []*machinev1alpha1.MachineDeployment) []*machinev1alpha1.MachineDeployment {
 	names := sets.New[string]()
 	for _, wanted := range g.Wanted {
@@ -136,7 +136,7 @@ func (g Goal) replicas(wanted delegate.MachineDeployment, current *machinev1alph
 // autoscalerKeys are ours to remove even if a delegate stops naming them.
 var autoscalerKeys = slices.Collect(maps.Keys(helper.AutoscalerAnnotations(extensionsv1alpha1.WorkerPool{})))
 
-// render lays the fields that the SDK owns over a copy of the current object.
+// render sets the fields that the SDK owns on a copy of the current object.
 func (g Goal) render(wanted delegate.MachineDeployment, current *machinev1alpha1.MachineDeployment) *machinev1alpha1.MachineDeployment {
 	d := current.DeepCopy()
 	if d == nil {
@@ -151,7 +151,8 @@ func (g Goal) render(wanted delegate.MachineDeployment, current *machinev1alpha1
 		delete(d.Annotations, key)
 	}
 	for key, value := range wanted.ClusterAutoscalerAnnotations {
-		if delete(d.Annotations, key); value != "" {
+		delete(d.Annotations, key)
+		if value != "" {
 			metav1.SetMetaDataAnnotation(&d.ObjectMeta, key, value)
 		}
 	}

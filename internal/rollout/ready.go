@@ -16,7 +16,7 @@ import (
 	"github.com/workerkit/workerkit/internal/wait"
 )
 
-// Ready judges whether MCM has brought each written deployment about. The error
+// Ready reports whether MCM has finished applying each written deployment. The error
 // is that of machines that have failed. For a deployment that is held back, held says what
 // to wait for, which may be nothing.
 func Ready(written []*machinev1alpha1.MachineDeployment, held map[string]string, seen *machines.Objects) (wait.Status, error) {
@@ -31,7 +31,8 @@ func Ready(written []*machinev1alpha1.MachineDeployment, held map[string]string,
 		reason := unobserved(want, group)
 		if reason == "" {
 			var isHeld bool
-			if reason, isHeld = held[want.Name]; !isHeld {
+			reason, isHeld = held[want.Name]
+			if !isHeld {
 				reason = unready(want, group)
 				failed = append(failed, failures(group, reason == "")...)
 			}
@@ -75,7 +76,7 @@ func Pending(live *machines.Objects) (string, error) {
 	return status.Pending, err
 }
 
-// unobserved says why the group's status does not speak of what was written.
+// unobserved says why the group's status does not reflect what was written.
 func unobserved(want *machinev1alpha1.MachineDeployment, group *machines.Group) string {
 	if group == nil || group.Deployment.UID != want.UID || group.Deployment.Generation < want.Generation {
 		return "the written deployment is not visible yet"
@@ -133,7 +134,7 @@ func preservedNote(group *machines.Group, effect string) string {
 		prose.Count(len(failed), "machine"), effect, prose.List(kube.Names(failed)))
 }
 
-// Replaceable judges whether the unwanted deployments may be deleted, once [Ready]
+// Replaceable reports whether the unwanted deployments may be deleted, once [Ready]
 // is satisfied. That counts a preserved failed machine as ready, but such a
 // machine replaces none that works. A deployment that is newer than an unwanted
 // one needs its minimum of working machines, and any other at least one.
@@ -213,9 +214,9 @@ func UnfinishedPools(written []*machinev1alpha1.MachineDeployment, seen *machine
 	return unfinished
 }
 
-// Asleep judges whether the written deployments have lost all machines. It does not
+// Hibernated reports whether the written deployments have no machines left. It does not
 // wait for MCM to observe them: with the Shoot's API server stopped, MCM never will.
-func Asleep(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects, controller mcm.State) (wait.Status, error) {
+func Hibernated(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects, controller mcm.State) (wait.Status, error) {
 	groups, _ := seen.Groups()
 	var (
 		pending []string
@@ -232,13 +233,13 @@ func Asleep(written []*machinev1alpha1.MachineDeployment, seen *machines.Objects
 			left = max(left, int(group.Deployment.Status.Replicas))
 		}
 		if left > 0 {
-			pending = append(pending, fmt.Sprintf("%s (%s still awake)", want.Name, prose.Count(left, "machine")))
+			pending = append(pending, fmt.Sprintf("%s (%s not deleted yet)", want.Name, prose.Count(left, "machine")))
 		}
 	}
 	return wait.Status{Pending: prose.List(pending)}, FailedDeletions(slices.Values(awake))
 }
 
-// Ignored returns the deployments that MCM has taken on, and whose new template
+// Ignored returns the deployments that have MCM's finalizer, and whose new template
 // it has neither observed nor made a set for. It makes none for a paused one.
 func Ignored(seen *machines.Objects) []*machinev1alpha1.MachineDeployment {
 	groups, _ := seen.Groups()

@@ -11,7 +11,7 @@ import (
 	"github.com/workerkit/workerkit/internal/prose"
 )
 
-// This file serves a zone that gives a part of its share to another, as when a zone is
+// This file handles a zone that gives a part of its share to another, as when a zone is
 // added. That replaces nodes, so a pause holds it back, and a staged pool takes it in steps.
 
 // shrinksAnnotation, on a deployment, says that it has yet to give up machines to another zone.

@@ -30,7 +30,7 @@ func (p *pool) takeTurns() {
 	if len(waiting) == 0 {
 		return
 	}
-	// A zone that lacks machines goes early, because the roll may be what mends it.
+	// A zone that lacks machines goes early, because the roll may be what fixes it.
 	turn := cmp.Or(first(waiting, (*zone).hasTurn), first(waiting, (*zone).halfway),
 		first(waiting, func(z *zone) bool { return z.missing() > 0 }), first(waiting, func(z *zone) bool { return z.Surplus == 0 }), waiting[0])
 	why := "staged: it is the turn of " + turn.Desired.Name
@@ -44,7 +44,7 @@ func (p *pool) takeTurns() {
 	}
 	if turn != nil {
 		turn.release()
-		p.lendPace(turn)
+		p.applyPoolLimits(turn)
 	}
 }
 
@@ -94,8 +94,8 @@ func (p *pool) obstacleTo(turn *zone, updated []*zone) string {
 	return ""
 }
 
-// lendPace gives one zone the pool's surge and unavailability, less what other zones use of them.
-func (p *pool) lendPace(turn *zone) {
+// applyPoolLimits gives one zone the pool's surge and unavailability, less what other zones use of them.
+func (p *pool) applyPoolLimits(turn *zone) {
 	var replicas, extra, missing int32
 	for _, z := range p.wanted {
 		replicas += z.Desired.Spec.Replicas

@@ -1,9 +1,9 @@
 package steps
 
 import (
-	"cmp"
 	"context"
 	"math"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -55,16 +55,16 @@ func InParallel(ctx context.Context, steps ...func(context.Context) error) error
 	return EachInParallel(ctx, steps, func(ctx context.Context, step func(context.Context) error) error { return step(ctx) })
 }
 
-// WithBackground runs main in the caller's goroutine, so that its panic reaches the caller,
-// and background at the same time. It returns when both have.
-func WithBackground(ctx context.Context, background, main Step) error {
+// Start runs a step in the background, and returns the function that waits for its result.
+// Call that at least once.
+func Start(ctx context.Context, step Step) (wait func() error) {
+	wait = sync.OnceValue(func() error { return step(ctx) })
 	if limit, _ := ctx.Value(limitKey{}).(int); limit == 1 {
-		return Run(ctx, background, main)
+		_ = wait()
+	} else {
+		go wait() //nolint:errcheck // The caller gets the same error.
 	}
-	done := make(chan error, 1)
-	go func() { done <- background(ctx) }()
-	err := main(ctx)
-	return cmp.Or(err, <-done)
+	return wait
 }
 
 func retryIfThrottled(ctx context.Context, call func() error) error {

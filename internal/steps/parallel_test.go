@@ -21,7 +21,8 @@ func TestNoCallStartsOrRunsOnAfterAFailure(t *testing.T) {
 		err := steps.EachInParallel(steps.WithLimit(t.Context(), 3), []int{1, 5, 5, 5, 5}, func(_ context.Context, seconds int) error {
 			started.Add(1)
 			time.Sleep(time.Duration(seconds) * time.Second)
-			if finished.Add(1); seconds == 1 {
+			finished.Add(1)
+			if seconds == 1 {
 				return io.EOF
 			}
 			return nil
@@ -36,7 +37,8 @@ func TestAThrottledCallIsRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0
 		assert.NoError(t, steps.InParallel(t.Context(), func(context.Context) error {
-			if calls++; calls < 5 {
+			calls++
+			if calls < 5 {
 				return fmt.Errorf("wrapped: %w", apierrors.NewTooManyRequests("later", 0))
 			}
 			return nil

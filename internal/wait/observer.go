@@ -11,8 +11,7 @@ import (
 type Observer interface {
 	// Waiting is called before each sleep.
 	Waiting(Status)
-	// Working is called when a check ends the wait. It may block until the
-	// operation has its turn again.
+	// Working is called when a check ends the wait. It may block until the operation has a working slot again.
 	Working(context.Context) error
 }
 

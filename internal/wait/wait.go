@@ -21,11 +21,11 @@ import (
 const DefaultTimeout = 5 * time.Minute
 
 const (
-	// restFactor keeps a storm of events from using more than a fifth of a core.
-	restFactor = 4
-	// restCredit is how much rest a wait may owe. Its first checks, and those
-	// after a quiet spell, thus follow each other at once.
-	restCredit = 250 * time.Millisecond
+	// delayFactor rate-limits a wait's rechecks under sustained events, to a fifth of a core.
+	delayFactor = 4
+	// burstAllowance is the delay that may add up before any is applied. So the first
+	// checks, and those after an idle time, are not delayed.
+	burstAllowance = 250 * time.Millisecond
 )
 
 var polling = utilwait.Backoff{Duration: 2 * time.Millisecond, Factor: 1.5, Steps: math.MaxInt, Cap: time.Second}
@@ -87,7 +87,7 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 		last = status
 		observer.Waiting(status)
 
-		rested := time.After(rest.after(began, time.Now()))
+		delayed := time.After(rest.after(began, time.Now()))
 		select {
 		case <-wake:
 		case <-poll:
@@ -97,7 +97,7 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 			return interrupted(ctx, status)
 		}
 		select {
-		case <-rested:
+		case <-delayed:
 		case <-ctx.Done():
 			return interrupted(ctx, status)
 		}
@@ -106,16 +106,16 @@ func Until(ctx context.Context, timeout time.Duration, changed <-chan struct{}, 
 
 // pacer spaces out the checks of one wait.
 type pacer struct {
-	// settled is when all checks so far will have had their rest.
+	// settled is when the delays of all checks so far will have passed.
 	settled time.Time
 }
 
-// after returns how long to rest after a check.
+// after returns the delay before the next check.
 func (p *pacer) after(began, ended time.Time) time.Duration {
-	owed := max(0, p.settled.Sub(began)) + restFactor*ended.Sub(began)
-	owed = min(owed, restCredit+time.Second)
+	owed := max(0, p.settled.Sub(began)) + delayFactor*ended.Sub(began)
+	owed = min(owed, burstAllowance+time.Second)
 	p.settled = ended.Add(owed)
-	return max(0, owed-restCredit)
+	return max(0, owed-burstAllowance)
 }
 
 func interrupted(ctx context.Context, status Status) error {

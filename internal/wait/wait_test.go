@@ -17,7 +17,8 @@ import (
 
 func pendingFor(checks *int, n int) wait.Check {
 	return func(context.Context) (wait.Status, error) {
-		if *checks++; *checks <= n {
+		*checks++
+		if *checks <= n {
 			return wait.For("the kettle"), nil
 		}
 		return wait.Status{}, nil
@@ -55,7 +56,8 @@ func TestAStormOfEventsIsPacedOnlyOnceItLasts(t *testing.T) {
 		var starts []time.Time
 		err := wait.Until(t.Context(), time.Hour, storm, func(context.Context) (wait.Status, error) {
 			time.Sleep(cost)
-			if starts = append(starts, time.Now()); len(starts) < 100 {
+			starts = append(starts, time.Now())
+			if len(starts) < 100 {
 				return wait.For("the kettle"), nil
 			}
 			return wait.Status{}, nil

@@ -16,7 +16,7 @@ const (
 // RequireListAnnotation has a restore refused unless the provider lists its VMs.
 const RequireListAnnotation = "workerkit.github.io/require-vm-list"
 
-// ReplayAnnotations serve one replay, which removes them.
+// ReplayAnnotations apply to one replay, which removes them.
 var ReplayAnnotations = []string{AbandonAnnotation, AbandonVMsAnnotation, RequireListAnnotation}
 
 // Abandons reports whether a restore may leave the named deployment out.

@@ -7,7 +7,7 @@ import (
 	"github.com/workerkit/workerkit/internal/shoot"
 )
 
-// These annotations remember what a Worker has taken from its Cluster, so that a
+// These annotations record what a Worker has taken from its Cluster, so that a
 // Cluster that is deleted, or created again with less, is noticed.
 const (
 	// ClusterAnnotation is [ClusterRequired] once the Worker has run with a Cluster
@@ -16,7 +16,7 @@ const (
 	ClusterRequired   = "required"
 	ClusterOptional   = "optional"
 	// RotatedAnnotation says that the time of a credential rotation has gone into
-	// the in-place hashes. A Shoot never forgets such a time.
+	// the in-place hashes. A Shoot's status never loses such a time.
 	RotatedAnnotation = "workerkit.github.io/rotated"
 )
 

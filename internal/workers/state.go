@@ -14,7 +14,7 @@ func State(worker *extensionsv1alpha1.Worker) []byte {
 	return worker.Status.State.Raw
 }
 
-// HasState reports whether status.state says anything, be it unreadable.
+// HasState reports whether status.state is not blank. It may be unreadable.
 func HasState(worker *extensionsv1alpha1.Worker) bool {
 	return !jsonx.Blank(State(worker))
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/workerkit/workerkit/test/internal/gardener"
 )
 
-// build is one way to make an extension of the example provider's delegate.
+// build is one way to make an extension of the test provider's delegate.
 type build func(ctx context.Context, mgr manager.Manager, workerType string) error
 
 // ourBuild has our controller and our actuator.

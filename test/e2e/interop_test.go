@@ -174,7 +174,8 @@ func TestAdapterKeepsCodesAndDelay(t *testing.T) {
 	var status extensionsv1alpha1.WorkerStatus
 	site.Eventually(func() error {
 		n := refusals.Load()
-		if status = site.Worker().Status; n < 3 || status.LastOperation.State != gardencorev1beta1.LastOperationStateError {
+		status = site.Worker().Status
+		if n < 3 || status.LastOperation.State != gardencorev1beta1.LastOperationStateError {
 			return fmt.Errorf("after %d refusals, the last operation is %v", n, status.LastOperation)
 		}
 		return nil

@@ -117,7 +117,8 @@ func (f filler) fill(v reflect.Value) {
 	case **machinev1alpha1.MachineConfiguration:
 		// It is inlined, so JSON cannot tell an empty one from none.
 		var config machinev1alpha1.MachineConfiguration
-		if f.fill(reflect.ValueOf(&config).Elem()); !reflect.ValueOf(config).IsZero() {
+		f.fill(reflect.ValueOf(&config).Elem())
+		if !reflect.ValueOf(config).IsZero() {
 			*special = &config
 		}
 	default:

@@ -20,7 +20,7 @@ func main() {
 		log.Fatalf("loading the module: %v", err)
 	}
 	if packages.PrintErrors(loaded) > 0 {
-		log.Fatal("the module does not compile: mend the errors above")
+		log.Fatal("the module does not compile: fix the errors above")
 	}
 	var lines []string
 	for _, pkg := range loaded {
@@ -93,7 +93,8 @@ func (p printer) typeName(object *types.TypeName) (lines []string) {
 		lines = append(lines, "type "+name+" struct")
 		open := true
 		for field := range underlying.Fields() {
-			if open = open && field.Exported(); field.Exported() {
+			open = open && field.Exported()
+			if field.Exported() {
 				lines = append(lines, fmt.Sprintf("field %s.%s %s", object.Name(), field.Name(), p.text(field.Type())))
 			}
 		}

@@ -43,7 +43,8 @@ func (o *outage) begin() {
 		o.to, o.backup = home, o.pickBackup()
 	}
 	if o.to == nil || o.to.dead {
-		if o.to = pick(o.world, o.seedsWhere((*seed).vacant)...); o.to == nil {
+		o.to = pick(o.world, o.seedsWhere((*seed).vacant)...)
+		if o.to == nil {
 			return
 		}
 		o.prepareDestination()
@@ -128,7 +129,7 @@ var outageRemedies = []struct {
 	{regexp.MustCompile(`Worker is being deleted`), (*outage).letDeletionFinish},
 	{regexp.MustCompile(`if the other seed is the dead one`), (*outage).takeOutOfMove},
 	{regexp.MustCompile(`no part of this recovery`), (*outage).useOrDeleteWorker},
-	{regexp.MustCompile(`has gone on to phase`), func(o *outage) {
+	{regexp.MustCompile(`has changed to phase`), func(o *outage) {
 		if o.to.genuine() && !o.to.terminating() {
 			o.end()
 		}

@@ -103,7 +103,8 @@ var remedies = []remedy{
 		purge(s, machineObjects(s)...)
 	}),
 	on(`restore the Worker in this seed, and then migrate it again`, func(r *recovery, s *seed, _ []string) {
-		if s = cmp.Or(r.from, s); s.hasWorker() {
+		s = cmp.Or(r.from, s)
+		if s.hasWorker() {
 			s.ask(v1beta1constants.GardenerOperationRestore)
 		}
 	}),

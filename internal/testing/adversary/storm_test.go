@@ -26,7 +26,7 @@ func (s *storm) run(at situation) {
 		s.note("** the extension in %s is down for good", lost.name)
 		lost.down = true
 	}
-	s.rage(lost)
+	s.runAdversaries(lost)
 	s.recover(lost)
 	// What is still frozen has held its writes for all of the moves.
 	if thaw(s.world) {
@@ -37,8 +37,8 @@ func (s *storm) run(at situation) {
 	}
 }
 
-// rage lets a few of the adversaries act, so that each run combines other ones.
-func (s *storm) rage(lost *seed) {
+// runAdversaries lets a few of the adversaries act, so that each run combines other ones.
+func (s *storm) runAdversaries(lost *seed) {
 	var chosen []adversary
 	for range 1 + s.IntN(5) {
 		chosen = append(chosen, pick(s.world, adversaries...))

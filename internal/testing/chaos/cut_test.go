@@ -13,10 +13,10 @@ import (
 	"github.com/workerkit/workerkit/internal/testing/intercept"
 )
 
-// cut is the call, counted from 0 over all processes, that meets a fate.
+// cut is the call, counted from 0 over all processes, that gets a fault.
 type cut struct {
-	at   int
-	fate fate
+	at        int
+	callFault callFault
 }
 
 func TestCutAndResume(t *testing.T) {
@@ -36,7 +36,7 @@ func TestCutAndGoBack(t *testing.T) {
 func cutEverywhere(t *testing.T, s situation, back bool) {
 	t.Parallel()
 	var calls []intercept.Call
-	synctest.Test(t, func(t *testing.T) { calls = runCut(t, s, cut{fate: served}, false) })
+	synctest.Test(t, func(t *testing.T) { calls = runCut(t, s, cut{callFault: served}, false) })
 	require.NotEmpty(t, calls)
 
 	var cuts []cut
@@ -52,7 +52,7 @@ func cutEverywhere(t *testing.T, s situation, back bool) {
 			continue
 		}
 		runs++
-		t.Run(fmt.Sprintf("%d %s %s %s", c.at, calls[c.at].Verb, calls[c.at].Kind, c.fate), func(t *testing.T) {
+		t.Run(fmt.Sprintf("%d %s %s %s", c.at, calls[c.at].Verb, calls[c.at].Kind, c.callFault), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				seen := runCut(t, s, c, back)
 				require.Greater(t, len(seen), c.at, "the move ended before the cut")
@@ -66,7 +66,7 @@ func cutEverywhere(t *testing.T, s situation, back bool) {
 // runCut returns the calls of the first attempt.
 func runCut(t *testing.T, s situation, c cut, back bool) (calls []intercept.Call) {
 	newSeed := newServer
-	if c.fate == served {
+	if c.callFault == served {
 		newSeed = func() client.Client { return actuatortest.NewSeed().Client() }
 	}
 	w := newWorld(t, 2, newSeed)
@@ -85,17 +85,18 @@ func runCut(t *testing.T, s situation, c cut, back bool) (calls []intercept.Call
 			at.save(stale, at.Client)
 		}
 	}
-	w.fate = func(_ *site, call intercept.Call) fate {
-		if calls = append(calls, call); len(calls) == c.at+1 {
-			return c.fate
+	w.callFault = func(_ *site, call intercept.Call) callFault {
+		calls = append(calls, call)
+		if len(calls) == c.at+1 {
+			return c.callFault
 		}
 		return served
 	}
 	err := w.move(from, to)
-	w.fate = fair
+	w.callFault = fair
 	w.restart()
 
-	if c.fate != served {
+	if c.callFault != served {
 		// The state controller is the first to run after a restart.
 		from.save(stale, from.Client)
 		to.save(stale, to.Client)
@@ -125,12 +126,12 @@ func TestMigrateOvertakesASave(t *testing.T) {
 		from.settle()
 
 		var ledger actuatortest.Ledger
-		w.fate = func(_ *site, call intercept.Call) fate {
+		w.callFault = func(_ *site, call intercept.Call) callFault {
 			if call.Writes() {
 				from.autoscale("cpu-z2", 3)
 				from.settle()
 				ledger = w.shoot.Cloud.Ledger()
-				w.fate = func(at *site, call intercept.Call) fate {
+				w.callFault = func(at *site, call intercept.Call) callFault {
 					if at == to && call.Writes() {
 						return failed
 					}
@@ -143,7 +144,7 @@ func TestMigrateOvertakesASave(t *testing.T) {
 		from.save(from.worker(), from.Client)
 		require.True(t, sealed(from.worker()))
 
-		w.fate = fair
+		w.callFault = fair
 		w.restart()
 		require.NoError(t, w.move(from, to))
 		w.requireOnlyIn(to)

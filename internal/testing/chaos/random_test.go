@@ -67,8 +67,8 @@ type storm struct {
 	*rand.Rand
 	// views has what each seed's cache has held, and may still show.
 	views map[*site][]view
-	// meddling keeps one interference from being interrupted by another.
-	meddling bool
+	// interfering keeps one interference from being interrupted by another.
+	interfering bool
 }
 
 func newStorm(t *testing.T, seed uint64) *storm {
@@ -88,14 +88,14 @@ func (s *storm) run() {
 	}
 }
 
-// travel makes some attempts under fire, each of which resumes the last one or
-// turns back, and then one in peace. It returns where the Worker must be.
+// travel makes some attempts with faults, each of which resumes the last one or turns
+// back, and then one without. It returns where the Worker must be.
 func (s *storm) travel(from *site) *site {
 	others := s.other(from)
 	s.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
 	to, third := others[0], others[1]
 	s.remember(from)
-	s.between, s.fate = s.meddle, s.misfortune
+	s.between, s.callFault = s.interfere, s.misfortune
 	for range 1 + s.IntN(4) {
 		if s.move(from, to) == nil {
 			break
@@ -111,7 +111,7 @@ func (s *storm) travel(from *site) *site {
 			s.restart()
 		}
 	}
-	s.between, s.fate = s.settleMCM, fair
+	s.between, s.callFault = s.settleMCM, fair
 	s.restart()
 	s.heal()
 	for _, at := range s.sites {
@@ -135,15 +135,15 @@ func (s *storm) other(than *site) (others []*site) {
 	return others
 }
 
-func (s *storm) misfortune(_ *site, call intercept.Call) fate {
+func (s *storm) misfortune(_ *site, call intercept.Call) callFault {
 	if call.Writes() && s.oneIn(30) || s.oneIn(300) {
 		return pick(s, failed, lost, dropped, unanswered)
 	}
 	return served
 }
 
-// meddle lets the others have their turn between two calls.
-func (s *storm) meddle(p *process, at *site, call intercept.Call) {
+// interfere lets the others have their turn between two calls.
+func (s *storm) interfere(p *process, at *site, call intercept.Call) {
 	if s.oneIn(4) {
 		at = pick(s, s.sites...)
 	}
@@ -158,11 +158,11 @@ func (s *storm) meddle(p *process, at *site, call intercept.Call) {
 	if p == s.mover && s.oneIn(10) {
 		at.serve()
 	}
-	if s.meddling || !call.Writes() && !s.oneIn(4) {
+	if s.interfering || !call.Writes() && !s.oneIn(4) {
 		return
 	}
-	s.meddling = true
-	defer func() { s.meddling = false }()
+	s.interfering = true
+	defer func() { s.interfering = false }()
 	switch roll := s.IntN(100); {
 	case roll < 15:
 		s.remember(at)

@@ -48,8 +48,8 @@ type world struct {
 	// newSeed makes an empty API server.
 	newSeed func() client.Client
 
-	// fate decides on each call of a live process.
-	fate func(*site, intercept.Call) fate
+	// callFault decides on each call of a live process.
+	callFault func(*site, intercept.Call) callFault
 	// between runs after each call.
 	between func(*process, *site, intercept.Call)
 	// heal ends the cloud's stall, if there is one.
@@ -76,11 +76,11 @@ type process struct {
 	readBack bool
 }
 
-// fate is what happens to a call.
-type fate int
+// callFault is what happens to a call.
+type callFault int
 
 const (
-	served fate = iota
+	served callFault = iota
 	// failed: the call has no effect, and its process crashes.
 	failed
 	// lost: the call takes effect, and its process crashes before the answer.
@@ -90,17 +90,17 @@ const (
 	unanswered
 )
 
-func (f fate) String() string {
+func (f callFault) String() string {
 	return [...]string{"served", "failed", "lost", "dropped", "unanswered"}[f]
 }
 
 var errCut = errors.New("the connection is cut")
 
-func fair(*site, intercept.Call) fate { return served }
+func fair(*site, intercept.Call) callFault { return served }
 
 // newWorld has three machines in two zones running in its first seed.
 func newWorld(t *testing.T, seeds int, newSeed func() client.Client) *world {
-	w := &world{t: t, newSeed: newSeed, ctx: steps.WithLimit(t.Context(), 1), mover: &process{name: "mover"}, fate: fair, heal: func() {}}
+	w := &world{t: t, newSeed: newSeed, ctx: steps.WithLimit(t.Context(), 1), mover: &process{name: "mover"}, callFault: fair, heal: func() {}}
 	w.between, w.judge = w.settleMCM, newJudge(w)
 	w.shoot = scenario.NewShoot(t, w, scenario.Pool("cpu", 2, 8, "a", "b"))
 	w.shoot.Cluster.Shoot.Status.TechnicalID = "shoot--chaos"
@@ -205,14 +205,14 @@ func (s *site) location() component.Location {
 	return component.Location{Client: s.clientOf(s.w.mover), Namespace: s.Namespace}
 }
 
-// clientOf returns the client through which a process meets its fate and its judge.
+// clientOf returns a process's client, which injects faults and checks the invariants.
 func (s *site) clientOf(p *process) client.Client {
 	w := s.w
 	return intercept.Client(s.Client, func(_ context.Context, call intercept.Call, do func() error) (err error) {
 		if p.dead {
 			return errCut
 		}
-		f := w.fate(s, call)
+		f := w.callFault(s, call)
 		if call.Writes() || f != served {
 			w.note("%s in %s: %s (%s)", p.name, s.name, call, f)
 		}

@@ -81,7 +81,8 @@ func (r *Rig) NewImage() {
 // Request sets the operation annotation, or removes it if operation is "".
 func (r *Rig) Request(operation string) {
 	r.EditWorker(func(worker *extensionsv1alpha1.Worker) {
-		if delete(worker.Annotations, v1beta1constants.GardenerOperation); operation != "" {
+		delete(worker.Annotations, v1beta1constants.GardenerOperation)
+		if operation != "" {
 			metav1.SetMetaDataAnnotation(&worker.ObjectMeta, v1beta1constants.GardenerOperation, operation)
 		}
 	})
@@ -97,7 +98,8 @@ func (r *Rig) SetLastOperation(operation gardencorev1beta1.LastOperationType, ou
 // SetState writes status.state.
 func (r *Rig) SetState(saved []byte) {
 	r.EditStatus(func(s *extensionsv1alpha1.WorkerStatus) {
-		if s.State = nil; saved != nil {
+		s.State = nil
+		if saved != nil {
 			s.State = &runtime.RawExtension{Raw: saved}
 		}
 	})

@@ -20,6 +20,7 @@ import (
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/testing/provider"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -155,6 +156,16 @@ func (r *Rig) FailFrom(n int32, verb, kind string) {
 	var seen atomic.Int32
 	r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
 		if call.Verb == verb && call.Kind == kind && seen.Add(1) >= n {
+			return ErrInjected
+		}
+		return do()
+	}
+}
+
+// FailStartOfMCM fails each write to MCM's Deployment once the replay is complete.
+func (r *Rig) FailStartOfMCM() {
+	r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+		if call.Writes() && call.Kind == "Deployment" && lifecycle.Glance(r.Worker()).Marker {
 			return ErrInjected
 		}
 		return do()

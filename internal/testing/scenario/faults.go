@@ -90,8 +90,8 @@ func interruptedWithMCMRunning(m *transfer) {
 	m.finish(m.awaitRestore())
 }
 
-// letMCMSweep starts the destination's MCM. If that has a class, it waits until a
-// decoy's end shows that it has looked for orphans.
+// letMCMSweep starts the destination's MCM. If that has a class, it waits until the
+// deletion of a VM without a Machine shows that it has looked for orphans.
 func (m *transfer) letMCMSweep() {
 	m.t.Helper()
 	if len(m.to.Objects().Classes) == 0 {

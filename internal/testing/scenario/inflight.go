@@ -51,8 +51,8 @@ func (m *transfer) patch(s *Site, object client.Object, format string, args ...a
 	require.NoError(m.t, s.Client.Patch(m.t.Context(), object, mergePatch(format, args...)))
 }
 
-// lastToGo returns a Machine that a scale-down by count alone would delete last.
-func (m *transfer) lastToGo() *machinev1alpha1.Machine {
+// lastToBeDeleted returns a Machine that a scale-down by count alone would delete last.
+func (m *transfer) lastToBeDeleted() *machinev1alpha1.Machine {
 	m.t.Helper()
 	machine := m.from.Objects().Machines[0]
 	m.patch(m.from, machine, `{"metadata":{"annotations":{%q:"5"}}}`, machines.PriorityAnnotation)
@@ -91,7 +91,7 @@ func (s *Site) AwaitPhaseCounts(want map[machinev1alpha1.MachinePhase]int) {
 func terminatingMachineGoes(m *transfer) {
 	m.begin()
 	heal := m.Cloud.Inject(actuatortest.Fault{StallDrain: true})
-	leaving := m.lastToGo()
+	leaving := m.lastToBeDeleted()
 	require.NoError(m.t, m.from.Client.Delete(m.t.Context(), leaving))
 	m.from.AwaitPhaseCounts(map[machinev1alpha1.MachinePhase]int{machinev1alpha1.MachineRunning: 2, machinev1alpha1.MachineTerminating: 1})
 	m.healthy = m.Cloud.VMs()
@@ -215,7 +215,7 @@ func autoscalersPickGoes(m *transfer) {
 	m.begin()
 	m.Pools[0].Minimum = 1
 	m.reconcile()
-	pick := m.lastToGo()
+	pick := m.lastToBeDeleted()
 	m.giveUp([]string{pick.Name})
 	heal := m.Cloud.Inject(actuatortest.Fault{StallDrain: true})
 

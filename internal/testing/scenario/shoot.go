@@ -34,7 +34,7 @@ type Shoot struct {
 	Cloud   *actuatortest.Cloud
 	Pools   []gardencorev1beta1.Worker
 	Cluster *delegate.Cluster
-	// Type is the Worker's spec.type, by default that of the example provider.
+	// Type is the Worker's spec.type, by default that of the test provider.
 	Type string
 	// Class is its spec.class, by default none.
 	Class *extensionsv1alpha1.ExtensionClass

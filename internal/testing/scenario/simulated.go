@@ -27,7 +27,7 @@ type Simulated struct {
 	MCMVersion string
 }
 
-// NewSimulated starts the example provider's controllers on two seeds in memory,
+// NewSimulated starts the test provider's controllers on two seeds in memory,
 // until the test ends.
 func NewSimulated(t *testing.T, opts ...controller.Option) *Simulated {
 	w := &Simulated{}

@@ -19,7 +19,7 @@ const (
 	SeedB
 )
 
-// World is two seeds, each of which runs the example provider's controller.
+// World is two seeds, each of which runs the test provider's controller.
 type World interface {
 	// Host gives a Shoot a place in a seed until the test ends: the namespace,
 	// and in it the Deployment machine-controller-manager at 0 replicas, with

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/pprof"
 	"sync"
 	"syscall"
 	"testing"
@@ -35,6 +37,8 @@ type childConfig struct {
 	Owner state.Owner
 	// Health turns the implementation's health check on.
 	Health bool
+	// Profile, if set, is the file for a CPU profile from the first question on.
+	Profile string
 }
 
 // usage is what a child has used so far.
@@ -92,13 +96,17 @@ func (c *child) usage(b *testing.B) (u usage) {
 
 // runIfChild never returns in a child.
 func runIfChild() {
-	config, isChild := os.LookupEnv(childVariable)
+	encoded, isChild := os.LookupEnv(childVariable)
 	if !isChild {
 		return
 	}
-	ended := make(chan error)
+	var config childConfig
+	ended := make(chan error, 1)
+	if err := json.Unmarshal([]byte(encoded), &config); err != nil {
+		ended <- err
+	}
 	go func() { ended <- runController(config) }()
-	go func() { ended <- answer() }()
+	go func() { ended <- answer(config.Profile) }()
 	if err := <-ended; err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -106,11 +114,7 @@ func runIfChild() {
 	os.Exit(0)
 }
 
-func runController(encodedConfig string) error {
-	var config childConfig
-	if err := json.Unmarshal([]byte(encodedConfig), &config); err != nil {
-		return err
-	}
+func runController(config childConfig) error {
 	log.SetLogger(logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil)))
 	// Unlike clientcmd's other loaders, this has no fallback that could reach a real cluster.
 	file, err := clientcmd.LoadFromFile(config.Kubeconfig)
@@ -134,8 +138,15 @@ func runController(encodedConfig string) error {
 }
 
 // answer gives the usage for each line that the parent sends, until it is gone.
-func answer() error {
-	for questions := bufio.NewScanner(os.Stdin); questions.Scan(); {
+func answer(profile string) error {
+	defer pprof.StopCPUProfile()
+	for questions := bufio.NewScanner(os.Stdin); questions.Scan(); profile = "" {
+		if profile != "" {
+			file, err := os.Create(profile)
+			if err := cmp.Or(err, pprof.StartCPUProfile(file)); err != nil {
+				return err
+			}
+		}
 		var used syscall.Rusage
 		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &used); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"flag"
 	"os"
 	"testing"
 	"time"
@@ -15,6 +16,8 @@ import (
 
 // healthPeriod is the default of Gardener's providers.
 const healthPeriod = 30 * time.Second
+
+var profile = flag.String("profile", "", "`file` for a CPU profile of our controller in BenchmarkReplacing, with extension-owned state")
 
 var ownerNames = map[state.Owner]string{state.OwnerGardenlet: "under a gardenlet", state.OwnerExtension: "extension-owned state"}
 
@@ -42,7 +45,7 @@ func BenchmarkReplacing(b *testing.B) {
 		}
 	}
 	for _, owner := range []state.Owner{state.OwnerGardenlet, state.OwnerExtension} {
-		mine := s.startWaiting(b, childConfig{Implementation: ours, Owner: owner, Health: true}, fullSeed)
+		mine := s.startWaiting(b, childConfig{Implementation: ours, Owner: owner, Health: true, Profile: *profile}, fullSeed)
 		gardeners := s.startWaiting(b, childConfig{Implementation: theirs, Slots: fullSeed, Health: true}, fullSeed)
 		replace(2 * aftermath)
 		var theirCPU, ourCPU series

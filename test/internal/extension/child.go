@@ -98,7 +98,8 @@ func (h *halter) RoundTrip(request *http.Request) (*http.Response, error) {
 	defer h.mu.Unlock()
 	response, err := h.next.RoundTrip(request)
 	if err == nil && response.StatusCode < http.StatusMultipleChoices {
-		if h.Requests--; h.Requests == 0 {
+		h.Requests--
+		if h.Requests == 0 {
 			fmt.Println("halted")
 			select {}
 		}

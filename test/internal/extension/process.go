@@ -1,4 +1,4 @@
-// Package extension runs the example provider in a child process, which a test
+// Package extension runs the test provider in a child process, which a test
 // can kill at a chosen API request.
 //
 // The child is the test binary again, whose TestMain must first call [RunIfChild].

@@ -77,7 +77,8 @@ func (w *World) shootFor(t *testing.T, cloud *actuatortest.Cloud) *shoot.Shoot {
 	t.Cleanup(func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if hosted.hosts--; hosted.hosts == 0 {
+		hosted.hosts--
+		if hosted.hosts == 0 {
 			delete(w.shoots, cloud)
 			assert.NoError(t, hosted.Stop())
 		}

@@ -1,0 +1,53 @@
+package actuator_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/go-logr/logr"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
+	"github.com/workerkit/workerkit/internal/testing/rig"
+)
+
+func TestAReconcileWithNothingToDoAddsThreeReadsToTheDelegates(t *testing.T) {
+	r := rig.Running(t)
+	a := staleActuator(r)
+	require.NoError(t, a.Reconcile(t.Context(), logr.Discard(), r.Worker(), r.Cluster))
+	var calls []string
+	for _, call := range r.Calls() {
+		if call.Kind != "Secret" {
+			calls = append(calls, call.Verb+" "+call.Kind)
+		}
+	}
+	assert.ElementsMatch(t, []string{"list Worker", "list MachineDeployment", "get Deployment", "list MachineClass", "list MachineClass", "patch Worker"}, calls)
+}
+
+func TestAReconcileWithNothingToDoPublishesOnlyForTheWorkerThatItRead(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(*extensionsv1alpha1.Worker)
+		want      error
+	}{
+		"a new label": {func(w *extensionsv1alpha1.Worker) { w.Labels = map[string]string{"a": "b"} }, nil},
+		"a new spec":  {func(w *extensionsv1alpha1.Worker) { w.Spec.Pools[0].Maximum++ }, lifecycle.ErrOvertaken},
+		"a migration": {func(w *extensionsv1alpha1.Worker) { w.Annotations["gardener.cloud/operation"] = "migrate" }, lifecycle.ErrOvertaken},
+	} {
+		rig.Test(t, name, func(t *testing.T) {
+			r := rig.Running(t)
+			before := r.Worker().Status.MachineDeploymentsLastUpdateTime
+			r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+				if call.Verb == "list" && call.Kind == "Secret" {
+					r.EditWorker(c.meanwhile)
+				}
+				return do()
+			}
+			assert.ErrorIs(t, r.Reconcile(), c.want)
+			assert.Equal(t, c.want != nil, before.Equal(r.Worker().Status.MachineDeploymentsLastUpdateTime))
+		})
+	}
+}
