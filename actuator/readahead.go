@@ -9,7 +9,7 @@ import (
 	"github.com/workerkit/workerkit/internal/steps"
 )
 
-// readAhead is what Reconcile reads from the API server beside its first steps. It only
+// readAhead is what Reconcile reads from the API server while the delegate works. It only
 // lets a step find that it has nothing to do. A step that writes reads again first.
 type readAhead struct {
 	deployments *machines.Objects
@@ -19,19 +19,28 @@ type readAhead struct {
 	waitForDeployments, waitForMCM func() error
 }
 
-func (o *operation) startReadingAhead(ctx context.Context) *readAhead {
-	ahead, namespace := &readAhead{}, o.worker.Namespace
+// startReadingAhead comes after the PreReconcileHook, which may change the deployments or stop MCM.
+func (r *reconciliation) startReadingAhead(ctx context.Context) error {
+	ahead, namespace, c, ownsState := &readAhead{}, r.worker.Namespace, r.client, r.ownsState()
 	ahead.waitForDeployments = steps.Start(ctx, func(ctx context.Context) (err error) {
-		ahead.deployments, err = machines.Read(ctx, o.client, namespace, machines.Deployments)
+		ahead.deployments, err = machines.Read(ctx, c, namespace, machines.Deployments)
 		return err
 	})
 	ahead.waitForMCM = steps.Start(ctx, func(ctx context.Context) (err error) {
-		if o.ownsState() {
-			ahead.mcmNeedsResume, err = mcm.NeedsResume(ctx, o.client, namespace)
+		if ownsState {
+			ahead.mcmNeedsResume, err = mcm.NeedsResume(ctx, c, namespace)
 		}
 		return err
 	})
-	return ahead
+	r.ahead = ahead
+	return nil
+}
+
+// finishReadingAhead keeps a read from outlasting the operation.
+func (r *reconciliation) finishReadingAhead() {
+	if r.ahead != nil {
+		_ = r.ahead.wait()
+	}
 }
 
 func (a *readAhead) wait() error {

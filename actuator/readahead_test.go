@@ -3,14 +3,17 @@ package actuator_test
 import (
 	"context"
 	"testing"
-
-	"github.com/go-logr/logr"
+	"testing/synctest"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/testing/rig"
 )
@@ -48,6 +51,40 @@ func TestAReconcileWithNothingToDoPublishesOnlyForTheWorkerThatItRead(t *testing
 			}
 			assert.ErrorIs(t, r.Reconcile(), c.want)
 			assert.Equal(t, c.want != nil, before.Equal(r.Worker().Status.MachineDeploymentsLastUpdateTime))
+		})
+	}
+}
+
+type hooked struct {
+	delegate.WorkerDelegate
+	hook func()
+}
+
+func (h hooked) PreReconcileHook(context.Context) error {
+	h.hook()
+	return nil
+}
+
+func TestReconcileSeesWhatThePreReconcileHookChanged(t *testing.T) {
+	for name, hook := range map[string]func(*rig.Rig){
+		"it stops MCM": (*rig.Rig).StopMCM,
+		"it edits a deployment": func(r *rig.Rig) {
+			rig.Edit(r, r.Objects().Deployments[0], func(d *machinev1alpha1.MachineDeployment) { d.Spec.MinReadySeconds = 1 })
+		},
+	} {
+		rig.Test(t, name, func(t *testing.T) {
+			r := rig.Running(t)
+			inner, want := r.Factory, r.Objects().Deployments[0].Spec
+			r.Factory = delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
+				d, err := inner.WorkerDelegate(ctx, worker, cluster)
+				return hooked{d, func() {
+					synctest.Wait() // A read that began too early has now ended.
+					hook(r)
+				}}, err
+			})
+			require.NoError(t, r.Reconcile())
+			assert.Equal(t, mcm.Running, r.MCM())
+			assert.Equal(t, want, r.Objects().Deployments[0].Spec)
 		})
 	}
 }

@@ -68,17 +68,15 @@ func (o *operation) newReconciliation() *reconciliation {
 }
 
 func (o *operation) reconcile(ctx context.Context) error {
-	ahead := o.startReadingAhead(ctx)
-	defer func() { _ = ahead.wait() }() // No read may outlast the operation.
 	if _, err := o.ask(ctx, lifecycle.Reconcile); err != nil {
 		return err
 	}
 	r := o.newReconciliation()
-	r.ahead = ahead
+	defer r.finishReadingAhead()
 	return steps.Run(ctx,
 		r.noteSpecChange,
 		r.applyPause,
-		r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook)),
+		r.prepare(call(o, "PreReconcileHook", delegate.PreReconcileHook.PreReconcileHook), r.startReadingAhead),
 		r.guardRolls,
 		r.markRunning,
 		r.noteCluster,
@@ -104,9 +102,13 @@ func (o *operation) reconcile(ctx context.Context) error {
 }
 
 // prepare is all that Reconcile does before its first write, and so what Plan does too.
-func (r *reconciliation) prepare(hook steps.Step) steps.Step {
+func (r *reconciliation) prepare(beforeGenerate ...steps.Step) steps.Step {
 	return func(ctx context.Context) error {
-		return steps.Run(ctx, r.refuseIfClusterIsLost, r.refuseIfRotationIsLost, r.newDelegate, hook, r.generate, r.refuseUnaskedReplacement, r.refuseIfVMsRun)
+		return steps.Run(ctx, slices.Concat(
+			[]steps.Step{r.refuseIfClusterIsLost, r.refuseIfRotationIsLost, r.newDelegate},
+			beforeGenerate,
+			[]steps.Step{r.generate, r.refuseUnaskedReplacement, r.refuseIfVMsRun},
+		)...)
 	}
 }
 

@@ -6,9 +6,8 @@ import (
 	"runtime/debug"
 	"sync"
 
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
-
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
