@@ -18,12 +18,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/workerkit/workerkit/state"
-
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/workerkit/workerkit/state"
 )
 
 // childVariable carries a childConfig to the child, and tells it that it is one.
