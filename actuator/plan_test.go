@@ -84,7 +84,7 @@ shoot--test--demo-cpu-z1 +cpu +scale +4 -> 2 +the maximum is 2
 shoot--test--demo-cpu-z2 +cpu +create +0 -> 1 +a new deployment starts at its minimum
 shoot--test--demo-old-z1 +old +delete +1 -> 0 +it is no longer generated
 
-3 machines would go: `, got.String())
+3 machines would be deleted: `, got.String())
 	assert.Contains(t, got.Changes[0].Removed, r.Objects().Machines[3].Name)
 
 	require.NoError(t, r.Reconcile())

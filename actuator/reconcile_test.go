@@ -227,14 +227,14 @@ func TestMCMStaysUntilTheLastMachineIsGone(t *testing.T) {
 		heal := r.Cloud.Inject(actuatortest.Fault{StallBoot: true, StallDrain: true})
 		require.Error(t, r.Reconcile())
 		r.Hibernate(true, false)
-		assert.ErrorContains(t, r.Reconcile(), "3 machines still awake")
+		assert.ErrorContains(t, r.Reconcile(), "3 machines not deleted yet")
 		assert.Equal(t, mcm.Running, r.MCM())
 		assert.Equal(t, "True", r.Objects().Machines[0].Labels["force-deletion"])
 
 		heal()
 		stray := &machinev1alpha1.Machine{ObjectMeta: r.Meta("stray")}
 		r.Create(stray)
-		assert.ErrorContains(t, r.Reconcile(), "(stray) to go")
+		assert.ErrorContains(t, r.Reconcile(), "(stray) to be deleted")
 		assert.Equal(t, mcm.Running, r.MCM())
 	})
 }

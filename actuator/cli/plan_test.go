@@ -43,7 +43,7 @@ func TestPlanOfAFile(t *testing.T) {
 		code                     int
 	}{
 		"a larger disk":   {from: "50Gi", to: "80Gi", table: `cpu-z1 +cpu +roll`, message: "would be replaced", code: 3},
-		"fewer machines":  {from: "imum: 2", to: "imum: 1", table: `1 machine would go`, message: "or removed", code: 3},
+		"fewer machines":  {from: "imum: 2", to: "imum: 1", table: `1 machine would be deleted`, message: "or removed", code: 3},
 		"more machines":   {from: "imum: 2", to: "imum: 3", table: `cpu-z1 +cpu +scale +2 -> 3`},
 		"a typo":          {from: "region:", to: "regoin: x\n  region:", table: `unchanged`, message: "unknown field spec.regoin"},
 		"another type":    {from: "type: sim", to: "type: aws", message: `has spec.type "aws"`, code: 1},
@@ -143,5 +143,5 @@ func TestPlanDropsNoInput(t *testing.T) {
 func TestPlanShowsADeploymentThatIsBeingDeleted(t *testing.T) {
 	r, sh := running(t)
 	deleteDeployment(r)
-	assert.Contains(t, sh.run(3, "plan").out, "2 machines would go")
+	assert.Contains(t, sh.run(3, "plan").out, "2 machines would be deleted")
 }
