@@ -3,7 +3,6 @@ package steps
 import (
 	"context"
 	"math"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -58,13 +57,21 @@ func InParallel(ctx context.Context, steps ...func(context.Context) error) error
 // Start runs a step in the background, and returns the function that waits for its result.
 // Call that at least once.
 func Start(ctx context.Context, step Step) (wait func() error) {
-	wait = sync.OnceValue(func() error { return step(ctx) })
-	if limit, _ := ctx.Value(limitKey{}).(int); limit == 1 {
-		_ = wait()
-	} else {
-		go wait() //nolint:errcheck // The caller gets the same error.
+	var err error
+	done := make(chan struct{})
+	run := func() {
+		defer close(done)
+		err = step(ctx)
 	}
-	return wait
+	if limit, _ := ctx.Value(limitKey{}).(int); limit == 1 {
+		run()
+	} else {
+		go run()
+	}
+	return func() error {
+		<-done
+		return err
+	}
 }
 
 func retryIfThrottled(ctx context.Context, call func() error) error {
