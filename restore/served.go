@@ -100,14 +100,21 @@ func (r *replay) resizeSets(ctx context.Context) error {
 	if err := r.confirm(ctx); err != nil {
 		return err
 	}
-	return steps.EachInParallel(ctx, resized, func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
+	patch := func(ctx context.Context, set *machinev1alpha1.MachineSet) error {
 		changed := set.DeepCopy()
 		resize(changed, planned[set.Name].Spec.Replicas)
 		if err := r.client.Patch(ctx, changed, kube.LockedPatch(set)); err != nil {
 			return fmt.Errorf("fitting %s to the VMs that run: %w", kube.Describe(set), err)
 		}
 		return nil
-	})
+	}
+	// The sets that grow come last. Once they have room, a retry finds nothing left to resize.
+	grows := func(set *machinev1alpha1.MachineSet) bool { return planned[set.Name].Spec.Replicas > set.Spec.Replicas }
+	growing := kube.Filter(resized, grows)
+	if err := steps.EachInParallel(ctx, slices.DeleteFunc(resized, grows), patch); err != nil {
+		return err
+	}
+	return steps.EachInParallel(ctx, growing, patch)
 }
 
 // growDeployments raises the replicas of the deployments that exist. It comes before their

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -220,6 +221,35 @@ func TestAStaleSeedKeepsNewVMsThatCouldPassForSurge(t *testing.T) {
 					assert.Equal(r.T, []int32{c.replicas}, r.Replicas())
 				}
 			}, pool)
+		})
+	}
+}
+
+func TestAStaleSeedCreatesNoOutdatedVMIfOnlyOneSetWasResized(t *testing.T) {
+	for name, failCurrent := range map[string]bool{"the new set fails": true, "the old set fails": false} {
+		rig.Test(t, name, func(t *testing.T) {
+			pool := rig.Pool("cpu", 3, 10, "a")
+			pool.MaxSurge = intstr.FromInt32(2)
+			r := rig.Running(t, pool).ListVMs()
+			outdated := r.Cloud.VMs()
+			current := stopInARoll(r)
+			for i, vm := range outdated[:2] {
+				require.NoError(t, r.Cloud.DeleteVM(vm.ID))
+				createVMs(r, fmt.Sprint(current, "-late", i))
+			}
+			before := r.Cloud.Ledger()
+			askForComparison(r, nil)
+			r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+				if call.Writes() && call.Kind == "MachineSet" && (call.Name == current) == failCurrent {
+					synctest.Wait() // lets a parallel write land
+					return rig.ErrInjected
+				}
+				return do()
+			}
+			require.ErrorIs(t, r.Restore(), rig.ErrInjected)
+			r.Around = nil
+			require.NoError(t, r.Restore())
+			assert.Equal(t, outdated[2:], r.Cloud.Ledger().Since(before).Deleted)
 		})
 	}
 }
