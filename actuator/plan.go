@@ -47,7 +47,7 @@ type Change struct {
 	Cause string
 	// From and To are the replicas before and after.
 	From, To int32
-	// Removed names the Machines that would go and not be replaced. For a
+	// Removed names the Machines that would be deleted and not replaced. For a
 	// scale-down it is MCM's choice as things stand now.
 	Removed []string
 	// Held says why a roll, an update in place, a creation or a deletion would be held
@@ -143,7 +143,7 @@ func markUnknown(changes []Change) {
 	}
 }
 
-// String returns the plan as a table, and below it what is held back and the Machines that would go.
+// String returns the plan as a table, and below it what is held back and the Machines to be deleted.
 func (p *Plan) String() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
