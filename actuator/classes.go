@@ -34,6 +34,12 @@ func (r *reconciliation) inspectClasses(ctx context.Context) error {
 	}
 	old, secrets := rollout.Leftovers(r.generated, r.classes)
 	r.hasLeftovers = len(old)+len(secrets) > 0
+	if len(old) == 0 {
+		return nil
+	}
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
 	return renewCredentials(ctx, r.client, r.goal.Worker, old)
 }
 

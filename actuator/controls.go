@@ -57,14 +57,16 @@ func (r *reconciliation) guardRolls(ctx context.Context) error {
 	if !r.rolls.Guard {
 		return nil
 	}
-	if err := r.ahead.waitForDeployments(); err != nil || len(r.goal.Guard(r.ahead.deployments, false)) == 0 {
+	if _, unchanged, err := r.unchangedAhead(); err != nil || unchanged {
 		return err
 	}
-	live, err := r.readLive(ctx, machines.Tree)
-	if err != nil {
+	live, err := r.readLive(ctx, machines.Deployments)
+	if err != nil || len(r.goal.Guard(live, false)) == 0 {
 		return err
 	}
-	r.ahead.deployments = live
+	if live, err = r.readLive(ctx, machines.Tree); err != nil {
+		return err
+	}
 	refusals := r.goal.Guard(live, false)
 	r.refusal = refusals.Err(r.worker)
 	r.goal.Wanted = r.goal.Without(refusals, live.Deployments)

@@ -18,7 +18,7 @@ import (
 // and looks the operation up in the table of package lifecycle. For a Worker that is
 // not stored, it returns the verdict beside the NotFound error.
 func (o *operation) ask(ctx context.Context, kind lifecycle.Operation) (lifecycle.Verdict, error) {
-	given := lifecycle.Given{Cluster: o.cluster, Gardenlet: !o.ownsState(), Restoring: o.restoring, Cached: o.cache()}
+	given := lifecycle.Given{Cluster: o.cluster, Gardenlet: !o.ownsState(), Restoring: o.restoring}
 	if o.restoring {
 		given.State = workers.State(o.worker)
 	}

@@ -2,23 +2,28 @@ package actuator_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/lifecycle"
+	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
-func TestAReconcileWithNothingToDoAddsThreeReadsToTheDelegates(t *testing.T) {
+func TestAReconcileWithNothingToDoAddsFourReadsToTheDelegates(t *testing.T) {
 	r := rig.Running(t)
 	a := staleActuator(r)
 	require.NoError(t, a.Reconcile(t.Context(), logr.Discard(), r.Worker(), r.Cluster))
@@ -28,7 +33,7 @@ func TestAReconcileWithNothingToDoAddsThreeReadsToTheDelegates(t *testing.T) {
 			calls = append(calls, call.Verb+" "+call.Kind)
 		}
 	}
-	assert.ElementsMatch(t, []string{"list Worker", "list MachineDeployment", "get Deployment", "list MachineClass", "list MachineClass", "patch Worker"}, calls)
+	assert.ElementsMatch(t, []string{"list Worker", "list MachineDeployment", "list MachineDeployment", "get Deployment", "list MachineClass", "list MachineClass", "patch Worker"}, calls)
 }
 
 func TestAReconcileWithNothingToDoPublishesOnlyForTheWorkerThatItRead(t *testing.T) {
@@ -43,12 +48,7 @@ func TestAReconcileWithNothingToDoPublishesOnlyForTheWorkerThatItRead(t *testing
 		rig.Test(t, name, func(t *testing.T) {
 			r := rig.Running(t)
 			before := r.Worker().Status.MachineDeploymentsLastUpdateTime
-			r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
-				if call.Verb == "list" && call.Kind == "Secret" {
-					r.EditWorker(c.meanwhile)
-				}
-				return do()
-			}
+			whileClassesAreDeployed(r, 0, func() { r.EditWorker(c.meanwhile) })
 			assert.ErrorIs(t, r.Reconcile(), c.want)
 			assert.Equal(t, c.want != nil, before.Equal(r.Worker().Status.MachineDeploymentsLastUpdateTime))
 		})
@@ -87,4 +87,88 @@ func TestReconcileSeesWhatThePreReconcileHookChanged(t *testing.T) {
 			assert.Equal(t, want, r.Objects().Deployments[0].Spec)
 		})
 	}
+}
+
+// whileClassesAreDeployed delays the delegate's first list of secrets, and then calls change.
+func whileClassesAreDeployed(r *rig.Rig, delay time.Duration, change func()) {
+	var done atomic.Bool
+	r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+		if call.Verb == "list" && call.Kind == "Secret" && !done.Swap(true) {
+			time.Sleep(delay)
+			change()
+		}
+		return do()
+	}
+}
+
+func TestReconcileRepairsWhatChangedDuringASlowDelegateCall(t *testing.T) {
+	for name, change := range map[string]func(*rig.Rig){
+		"MCM is stopped":              (*rig.Rig).StopMCM,
+		"a deployment is scaled to 0": func(r *rig.Rig) { r.Autoscale(0) },
+		"a deployment is deleted":     func(r *rig.Rig) { require.NoError(r.T, r.Client.Delete(r.T.Context(), r.Objects().Deployments[0])) },
+	} {
+		rig.Test(t, name, func(t *testing.T) {
+			r := rig.Running(t)
+			whileClassesAreDeployed(r, 2*time.Second, func() { change(r) })
+			require.NoError(t, r.Reconcile())
+			assert.Equal(t, mcm.Running, r.MCM())
+			assert.Equal(t, []int32{3, 3}, r.Replicas())
+		})
+	}
+}
+
+func TestAnOvertakenReconcileWritesNothing(t *testing.T) {
+	rig.Test(t, "to an old class after a request to migrate", func(t *testing.T) {
+		r := rig.Running(t)
+		old := r.Objects().Classes[0].DeepCopy()
+		old.ObjectMeta, old.CredentialsSecretRef = r.Meta("old"), &corev1.SecretReference{Name: "other", Namespace: r.Key.Namespace}
+		r.Create(old)
+		whileClassesAreDeployed(r, 0, func() { r.Request("migrate") })
+		assert.ErrorIs(t, r.Reconcile(), lifecycle.ErrOvertaken)
+		assert.Empty(t, r.Writes())
+	})
+	rig.Test(t, "to the Machines that a newer hibernation has labelled", func(t *testing.T) {
+		r := rig.Running(t)
+		whileClassesAreDeployed(r, 0, func() {
+			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations["gardener.cloud/timestamp"] = "later" })
+			require.NoError(t, machines.SkipDrain(t.Context(), r.Client, r.Objects().Machines))
+		})
+		assert.ErrorIs(t, r.Reconcile(), lifecycle.ErrOvertaken)
+		assert.Empty(t, r.Writes())
+	})
+}
+
+// renamingFirst gives the first deployment another class, after it has called meanwhile.
+type renamingFirst struct {
+	delegate.WorkerDelegate
+	meanwhile func()
+}
+
+func (d renamingFirst) GenerateMachineDeployments(ctx context.Context) (delegate.MachineDeployments, error) {
+	d.meanwhile()
+	all, err := d.WorkerDelegate.GenerateMachineDeployments(ctx)
+	if err == nil {
+		all[0].ClassName += "x"
+	}
+	return all, err
+}
+
+func TestTheGuardProtectsMachinesThatWereAddedWhileTheDelegateGenerated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, rig.Pool("cpu", 0, 10, "a"), rig.Pool("system", 1, 1, "a"))
+		r.Options = []actuator.Option{actuator.WithRollGuard()}
+		require.NoError(t, r.Reconcile())
+		inner, renamed := r.Factory, r.Objects().Classes[0].DeepCopy()
+		renamed.ObjectMeta = r.Meta(renamed.Name + "x")
+		r.Create(renamed)
+		r.Factory = delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
+			d, err := inner.WorkerDelegate(ctx, worker, cluster)
+			return renamingFirst{d, func() {
+				synctest.Wait()
+				r.Autoscale(3)
+			}}, err
+		})
+		assert.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
+		assert.Empty(t, r.Cloud.Ledger().Deleted)
+	})
 }

@@ -139,7 +139,7 @@ func (r *reconciliation) setDrainLabels(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return machines.RestoreDrain(ctx, r.client, seen.Machines)
+	return machines.RestoreDrain(ctx, r.client, seen.Machines, r.confirm)
 }
 
 func (r *reconciliation) startMCM(ctx context.Context) error {

@@ -88,5 +88,8 @@ func (r *reconciliation) awaitAdoptedMachines(ctx context.Context) error {
 	}); err != nil {
 		return r.explain(ctx, err)
 	}
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
 	return machines.LowerPriority(ctx, r.client, adopted)
 }

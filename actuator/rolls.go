@@ -14,10 +14,11 @@ import (
 
 // writeDeploymentsIfChanged saves an ordinary Reconcile the second list.
 func (r *reconciliation) writeDeploymentsIfChanged(ctx context.Context) error {
-	if err := r.ahead.wait(); err != nil {
+	applied, unchanged, err := r.unchangedAhead()
+	if err != nil {
 		return err
 	}
-	if applied, unchanged := r.goal.Unchanged(r.ahead.deployments); unchanged {
+	if unchanged {
 		r.noteApplied(applied)
 		return nil
 	}

@@ -72,7 +72,7 @@ func (a *Actuator) Save(ctx context.Context, worker *extensionsv1alpha1.Worker, 
 // save reads the Worker before the machines. If a whole Migrate and Restore
 // fall between the two, the write fails on its resourceVersion.
 func (a *Actuator) save(ctx context.Context, worker *extensionsv1alpha1.Worker) error {
-	view, err := lifecycle.Observe(ctx, a.client, worker, lifecycle.Given{Cached: a.cached})
+	view, err := lifecycle.Observe(ctx, a.client, worker, lifecycle.Given{})
 	if err != nil || view.Phase().Verdict(lifecycle.Save) != lifecycle.GoOn {
 		return err
 	}

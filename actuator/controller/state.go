@@ -91,8 +91,9 @@ func mayNeedSave(before, after *extensionsv1alpha1.Worker) bool {
 		func(request string) bool {
 			return request != "" && request != v1beta1constants.GardenerOperationReconcile
 		})
-	// A Reconcile moves this time after it has written the classes, which no watch follows.
-	reconciled := !before.Status.MachineDeploymentsLastUpdateTime.Equal(after.Status.MachineDeploymentsLastUpdateTime)
+	// No watch follows the classes. A Reconcile that has written one then moves this time, or fails.
+	reconciled := !before.Status.MachineDeploymentsLastUpdateTime.Equal(after.Status.MachineDeploymentsLastUpdateTime) ||
+		after.Status.LastError != nil && !equality.Semantic.DeepEqual(before.Status.LastError, after.Status.LastError)
 	return requestOfAMove || reconciled || lifecycle.MarksDiffer(before, after) ||
 		workers.Unfinished(before, opMigrate) && !workers.Unfinished(after, opMigrate) || before.Status.State != nil && after.Status.State == nil
 }

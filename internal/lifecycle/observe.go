@@ -32,8 +32,6 @@ type Given struct {
 	State []byte
 	// ShootState says that a Restore looks there for a state that is missing.
 	ShootState bool
-	// Cached, if set, is asked first whether the namespace has a deployment.
-	Cached client.Reader
 }
 
 // View is a Worker as one operation has observed it.
@@ -138,13 +136,8 @@ func (v *View) move() Move {
 // readSeed takes the other facts, as far as they can matter.
 func (v *View) readSeed(ctx context.Context) (err error) {
 	namespace := v.live.Namespace
-	if v.given.Cached != nil && v.Stage == RunningStage {
-		v.Objects, _ = machines.Any(ctx, v.given.Cached, namespace, machines.Deployments) // The server is asked next.
-	}
-	if !v.Objects {
-		if v.Objects, err = machines.Any(ctx, v.reader, namespace, machines.Deployments|machines.Classes); err != nil {
-			return err
-		}
+	if v.Objects, err = machines.Any(ctx, v.reader, namespace, machines.Deployments|machines.Classes); err != nil {
+		return err
 	}
 	v.SavedMachines = !v.Objects && len(v.live.Spec.Pools) > 0 && namesMachines(v.State())
 	if v.Stage != NoStage && v.Stage != CopiedStage {

@@ -26,11 +26,17 @@ func SkipDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.Mach
 	})
 }
 
-// RestoreDrain undoes SkipDrain for the Machines that were not deleted after all.
-func RestoreDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
+// RestoreDrain undoes SkipDrain for the Machines that were not deleted after all. guard is asked before any write.
+func RestoreDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine, guard func(context.Context) error) error {
 	spared := kube.Filter(all, func(m *machinev1alpha1.Machine) bool {
 		return m.Annotations[forcedAnnotation] != "" && m.DeletionTimestamp == nil
 	})
+	if len(spared) == 0 {
+		return nil
+	}
+	if err := guard(ctx); err != nil {
+		return err
+	}
 	return relabel(ctx, c, spared, "removing the force-deletion label from %s: %w", func(m *metav1.ObjectMeta) {
 		delete(m.Labels, ForceDeletionLabel)
 		delete(m.Annotations, forcedAnnotation)
