@@ -2,10 +2,12 @@ package actuator
 
 import (
 	"context"
+	"fmt"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -26,11 +28,8 @@ func (r *reconciliation) removeDeployments(ctx context.Context) error {
 	if len(unwanted) == 0 {
 		return nil
 	}
-	if err := r.confirm(ctx); err != nil {
-		return err
-	}
 	r.log.Info("Deleting the MachineDeployments that are no longer wanted", "deployments", kube.Names(unwanted))
-	if err := kube.Delete(ctx, r.client, unwanted); err != nil {
+	if err := kube.OnConflict(func() error { return r.deleteDeployments(ctx, kube.ByName(unwanted)) }); err != nil {
 		return err
 	}
 	// A stopped MCM finishes the deletion when the Shoot wakes up.
@@ -38,6 +37,26 @@ func (r *reconciliation) removeDeployments(ctx context.Context) error {
 		return err
 	}
 	return r.explain(ctx, r.awaitGone(ctx, among(unwanted)))
+}
+
+// deleteDeployments names the versions that it has read, because a newer Reconcile may want a pool back.
+func (r *reconciliation) deleteDeployments(ctx context.Context, unwanted map[string]*machinev1alpha1.MachineDeployment) error {
+	live, err := r.readLive(ctx, machines.Deployments)
+	if err != nil {
+		return err
+	}
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
+	return steps.EachInParallel(ctx, live.Deployments, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
+		if seen := unwanted[d.Name]; seen == nil || seen.UID != d.UID || d.DeletionTimestamp != nil {
+			return nil
+		}
+		if err := r.client.Delete(ctx, d, kube.SameVersion(d)); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting %s: %w", kube.Describe(d), err)
+		}
+		return nil
+	})
 }
 
 func (r *reconciliation) removeClasses(ctx context.Context) error {

@@ -10,7 +10,9 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
 )
 
@@ -60,20 +62,43 @@ func (r *reconciliation) guardRolls(ctx context.Context) error {
 	if _, unchanged, err := r.unchangedAhead(); err != nil || unchanged {
 		return err
 	}
-	live, err := r.readLive(ctx, machines.Deployments)
-	if err != nil || len(r.goal.Guard(live, false)) == 0 {
+	refusals, live, err := r.findUnaskedRolls(ctx)
+	if len(refusals) == 0 {
 		return err
 	}
-	if live, err = r.readLive(ctx, machines.Tree); err != nil {
-		return err
-	}
-	refusals := r.goal.Guard(live, false)
 	r.refusal = refusals.Err(r.worker)
 	r.goal.Wanted = r.goal.Without(refusals, live.Deployments)
 	if r.goal.HasWork(live) || r.boundsChange() {
 		return nil
 	}
 	return r.refusal
+}
+
+// guardRollsAgain comes between the read and the conditional write of the deployments. The
+// autoscaler may have given machines to one that had none, and so was free to change.
+func (r *reconciliation) guardRollsAgain(ctx context.Context) error {
+	if !r.rolls.Guard {
+		return nil
+	}
+	refusals, _, err := r.findUnaskedRolls(ctx)
+	if len(refusals) == 0 {
+		return err
+	}
+	// No ErrUnaskedRoll, which is not retried: the other pools still need their writes.
+	return fmt.Errorf("the deployments of pool %s of %s changed during the Reconcile; the next retry checks again whether their roll was asked for",
+		prose.List(refusals.Pools()), kube.Describe(r.worker))
+}
+
+// findUnaskedRolls lists the sets and Machines only if the deployments show such a roll.
+func (r *reconciliation) findUnaskedRolls(ctx context.Context) (rollout.Refusals, *machines.Objects, error) {
+	live, err := r.readLive(ctx, machines.Deployments)
+	if err != nil || len(r.goal.Guard(live, false)) == 0 {
+		return nil, nil, err
+	}
+	if live, err = r.readLive(ctx, machines.Tree); err != nil {
+		return nil, nil, err
+	}
+	return r.goal.Guard(live, false), live, nil
 }
 
 // boundsChange reports whether the autoscaler has yet to get a changed minimum, maximum or priority.

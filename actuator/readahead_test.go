@@ -12,12 +12,10 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/lifecycle"
-	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/testing/rig"
@@ -117,27 +115,6 @@ func TestReconcileRepairsWhatChangedDuringASlowDelegateCall(t *testing.T) {
 	}
 }
 
-func TestAnOvertakenReconcileWritesNothing(t *testing.T) {
-	rig.Test(t, "to an old class after a request to migrate", func(t *testing.T) {
-		r := rig.Running(t)
-		old := r.Objects().Classes[0].DeepCopy()
-		old.ObjectMeta, old.CredentialsSecretRef = r.Meta("old"), &corev1.SecretReference{Name: "other", Namespace: r.Key.Namespace}
-		r.Create(old)
-		whileClassesAreDeployed(r, 0, func() { r.Request("migrate") })
-		assert.ErrorIs(t, r.Reconcile(), lifecycle.ErrOvertaken)
-		assert.Empty(t, r.Writes())
-	})
-	rig.Test(t, "to the Machines that a newer hibernation has labelled", func(t *testing.T) {
-		r := rig.Running(t)
-		whileClassesAreDeployed(r, 0, func() {
-			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations["gardener.cloud/timestamp"] = "later" })
-			require.NoError(t, machines.SkipDrain(t.Context(), r.Client, r.Objects().Machines))
-		})
-		assert.ErrorIs(t, r.Reconcile(), lifecycle.ErrOvertaken)
-		assert.Empty(t, r.Writes())
-	})
-}
-
 // renamingFirst gives the first deployment another class, after it has called meanwhile.
 type renamingFirst struct {
 	delegate.WorkerDelegate
@@ -153,22 +130,28 @@ func (d renamingFirst) GenerateMachineDeployments(ctx context.Context) (delegate
 	return all, err
 }
 
-func TestTheGuardProtectsMachinesThatWereAddedWhileTheDelegateGenerated(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, rig.Pool("cpu", 0, 10, "a"), rig.Pool("system", 1, 1, "a"))
-		r.Options = []actuator.Option{actuator.WithRollGuard()}
-		require.NoError(t, r.Reconcile())
-		inner, renamed := r.Factory, r.Objects().Classes[0].DeepCopy()
-		renamed.ObjectMeta = r.Meta(renamed.Name + "x")
-		r.Create(renamed)
-		r.Factory = delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
-			d, err := inner.WorkerDelegate(ctx, worker, cluster)
-			return renamingFirst{d, func() {
-				synctest.Wait()
-				r.Autoscale(3)
-			}}, err
+func TestTheGuardProtectsMachinesThatWereAddedWhileTheDelegateWorked(t *testing.T) {
+	for name, whileGenerating := range map[string]bool{"on the deployments": true, "on the classes": false} {
+		rig.Test(t, name, func(t *testing.T) {
+			r := rig.New(t, rig.Pool("cpu", 0, 10, "a"), rig.Pool("system", 1, 1, "a"))
+			r.Options = []actuator.Option{actuator.WithRollGuard()}
+			require.NoError(t, r.Reconcile())
+			inner, renamed := r.Factory, r.Objects().Classes[0].DeepCopy()
+			renamed.ObjectMeta = r.Meta(renamed.Name + "x")
+			r.Create(renamed)
+			r.Factory = delegate.FactoryFunc(func(ctx context.Context, worker *extensionsv1alpha1.Worker, cluster *delegate.Cluster) (delegate.WorkerDelegate, error) {
+				d, err := inner.WorkerDelegate(ctx, worker, cluster)
+				return renamingFirst{d, func() {
+					if whileGenerating {
+						synctest.Wait()
+						r.Autoscale(3)
+					}
+				}}, err
+			})
+			whileClassesAreDeployed(r, 0, func() { r.Autoscale(3) })
+			assert.ErrorContains(t, r.Reconcile(), "pool cpu")
+			assert.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
+			assert.Empty(t, r.Cloud.Ledger().Deleted)
 		})
-		assert.ErrorIs(t, r.Reconcile(), actuator.ErrUnaskedRoll)
-		assert.Empty(t, r.Cloud.Ledger().Deleted)
-	})
+	}
 }

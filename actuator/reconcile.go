@@ -133,8 +133,8 @@ func (r *reconciliation) setDrainLabels(ctx context.Context) error {
 		return machines.SkipDrain(ctx, r.client, live.Machines)
 	}
 	r.needsMCM = true
-	// A hibernation may have been cancelled. The cache is enough, because a drain
-	// harms no Machine.
+	// A hibernation may have been cancelled. The cache is enough, because each Reconcile
+	// looks again before it rolls a Machine.
 	seen, err := machines.Read(ctx, r.cached, r.worker.Namespace, machines.Machines, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return err
@@ -211,7 +211,7 @@ func (r *reconciliation) stopMCMIfHibernating(ctx context.Context) error {
 	if controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace); err != nil {
 		return err
 	} else if controller != mcm.Running {
-		return mcm.Hibernate(ctx, r.client, r.worker.Namespace)
+		return mcm.Hibernate(ctx, r.client, r.worker.Namespace, r.confirm)
 	}
 	// A VM whose Machine is left would run, and be billed, for the whole hibernation.
 	if err := r.awaitGone(ctx, func(seen *machines.Objects) *machines.Objects { return &machines.Objects{Machines: seen.Machines} }); err != nil {
@@ -224,13 +224,13 @@ func (r *reconciliation) stopMCMIfHibernating(ctx context.Context) error {
 	if slices.ContainsFunc(live.Sets, func(set *machinev1alpha1.MachineSet) bool { return set.Spec.Replicas > 0 }) {
 		return r.stopMCMThatMayCreate(ctx)
 	}
-	return mcm.Hibernate(ctx, r.client, r.worker.Namespace)
+	return mcm.Hibernate(ctx, r.client, r.worker.Namespace, r.confirm)
 }
 
 // stopMCMThatMayCreate stops an MCM that has not seen the hibernation. It may be
 // unable to work at all, or be creating a machine right now.
 func (r *reconciliation) stopMCMThatMayCreate(ctx context.Context) error {
-	if err := mcm.Stop(ctx, r.client, r.worker.Namespace, r.timeout); err != nil {
+	if err := mcm.Stop(ctx, r.client, r.worker.Namespace, r.timeout, r.confirm); err != nil {
 		return err
 	}
 	live, err := r.readLive(ctx, machines.Machines)

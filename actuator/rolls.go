@@ -9,6 +9,7 @@ import (
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
 	"github.com/workerkit/workerkit/internal/rollout"
+	"github.com/workerkit/workerkit/internal/steps"
 	"github.com/workerkit/workerkit/internal/wait"
 )
 
@@ -27,7 +28,7 @@ func (r *reconciliation) writeDeploymentsIfChanged(ctx context.Context) error {
 
 func (r *reconciliation) writeDeployments(ctx context.Context) error {
 	r.ahead.mcmNeedsResume = true
-	applied, err := rollout.Apply(ctx, r.client, r.goal, r.confirm)
+	applied, err := rollout.Apply(ctx, r.client, r.goal, func(ctx context.Context) error { return steps.Run(ctx, r.guardRollsAgain, r.confirm) })
 	if err == nil {
 		r.noteApplied(applied)
 	}
@@ -79,5 +80,13 @@ func (r *reconciliation) advance(ctx context.Context, seen *machines.Objects) (_
 		}
 	}
 	status, err := r.goal.Progress(r.applied.Decision, r.applied.Written(), seen)
+	if err != nil || status.Pending != "" || len(r.applied.Deletable()) == 0 {
+		return status, false, err
+	}
+	// Deployments are deleted next, so the server must also show the others ready.
+	if seen, err = r.readLive(ctx, machines.Tree); err != nil {
+		return wait.Status{}, false, err
+	}
+	status, err = r.goal.Progress(r.applied.Decision, r.applied.Written(), seen)
 	return status, false, err
 }

@@ -1,14 +1,19 @@
 package actuator_test
 
 import (
+	"errors"
 	"testing"
+	"testing/synctest"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator"
+	"github.com/workerkit/workerkit/actuator/actuatortest"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
@@ -32,4 +37,16 @@ func TestACacheThatStillHasLostMachineObjectsCostsNoVM(t *testing.T) {
 			assert.Empty(t, r.Cloud.Ledger().Deleted)
 		})
 	}
+}
+
+func TestARemovedPoolStaysIfOnlyTheCacheShowsTheOthersReady(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.Running(t, rig.Pool("new", 2, 4, "a"), rig.Pool("old", 2, 4, "a"))
+		stale := staleActuator(r)
+		r.Cloud.Inject(actuatortest.Fault{CreateError: errors.New("quota exceeded")})
+		require.NoError(t, kube.Delete(t.Context(), r.Client, r.Objects().Machines[:2]))
+		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
+		assert.ErrorContains(t, stale.Reconcile(t.Context(), logr.Discard(), r.Worker(), r.Cluster), "quota exceeded")
+		assert.Len(t, r.Cloud.VMs(), 2)
+	})
 }

@@ -108,13 +108,26 @@ func (r *replay) resizeSets(ctx context.Context) error {
 		}
 		return nil
 	}
-	// The sets that grow come last. Once they have room, a retry finds nothing left to resize.
-	grows := func(set *machinev1alpha1.MachineSet) bool { return planned[set.Name].Spec.Replicas > set.Spec.Replicas }
-	growing := kube.Filter(resized, grows)
-	if err := steps.EachInParallel(ctx, slices.DeleteFunc(resized, grows), patch); err != nil {
-		return err
+	// A retry resizes the sets only while one of them lacks room for its VMs, or all together
+	// lack replicas. So those that shrink come first, and those that lack room last.
+	withVM := kube.Filter(r.plan.machines, func(m *machinev1alpha1.Machine) bool { return machines.HasVM(m) && !wasDeleting(m) })
+	var shrinking, growing, lackingRoom []*machinev1alpha1.MachineSet
+	for _, set := range resized {
+		switch {
+		case planned[set.Name].Spec.Replicas <= set.Spec.Replicas:
+			shrinking = append(shrinking, set)
+		case len(membersOf(set, withVM)) <= int(set.Spec.Replicas):
+			growing = append(growing, set)
+		default:
+			lackingRoom = append(lackingRoom, set)
+		}
 	}
-	return steps.EachInParallel(ctx, growing, patch)
+	for _, group := range [][]*machinev1alpha1.MachineSet{shrinking, growing, lackingRoom} {
+		if err := steps.EachInParallel(ctx, group, patch); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // growDeployments raises the replicas of the deployments that exist. It comes before their

@@ -239,19 +239,58 @@ func TestAStaleSeedCreatesNoOutdatedVMIfOnlyOneSetWasResized(t *testing.T) {
 			}
 			before := r.Cloud.Ledger()
 			askForComparison(r, nil)
-			r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
-				if call.Writes() && call.Kind == "MachineSet" && (call.Name == current) == failCurrent {
-					synctest.Wait() // lets a parallel write land
-					return rig.ErrInjected
-				}
-				return do()
-			}
-			require.ErrorIs(t, r.Restore(), rig.ErrInjected)
-			r.Around = nil
+			restoreWithOneSetFailing(r, func(name string) bool { return (name == current) == failCurrent })
 			require.NoError(t, r.Restore())
 			assert.Equal(t, outdated[2:], r.Cloud.Ledger().Since(before).Deleted)
 		})
 	}
+}
+
+// restoreWithOneSetFailing lets the writes that run beside the failing one land.
+func restoreWithOneSetFailing(r *rig.Rig, fails func(name string) bool) {
+	r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+		if call.Writes() && call.Kind == "MachineSet" && fails(call.Name) {
+			synctest.Wait()
+			return rig.ErrInjected
+		}
+		return do()
+	}
+	require.ErrorIs(r.T, r.Restore(), rig.ErrInjected)
+	r.Around = nil
+}
+
+func TestAnUpdateInPlaceFinishesIfOnlyOneSetHadGrown(t *testing.T) {
+	for name, failCurrent := range map[string]bool{"the new set fails": true, "the old set fails": false} {
+		rig.Test(t, name, func(t *testing.T) {
+			pool := rig.Pool("cpu", 3, 10, "a")
+			pool.MaxSurge, pool.UpdateStrategy = intstr.FromInt32(1), new(gardencorev1beta1.AutoInPlaceUpdate)
+			r := rig.Running(t, pool).ListVMs()
+			old := r.Objects().Sets[0].Name
+			current := stopInARoll(r)
+			require.NoError(t, r.Cloud.DeleteVM(r.Cloud.VMs()[0].ID))
+			createVMs(r, old+"-late0", old+"-late1")
+			askForComparison(r, nil)
+			restoreWithOneSetFailing(r, func(name string) bool { return (name == current) == failCurrent })
+			require.NoError(t, r.Restore())
+			assert.Len(t, r.Cloud.VMs(), 5)
+		})
+	}
+}
+
+func TestARetriedRestoreGivesUpTheAdoptedVMsOverTheMaximum(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.Running(t, rig.Pool("cpu", 3, 4, "a")).ListVMs()
+		r.StopMCM()
+		original, set := r.Cloud.VMs(), r.Objects().Sets[0].Name
+		createVMs(r, set+"-zlat1", set+"-zlat2", set+"-zlat3")
+		askForComparison(r, nil)
+		r.FailFrom(1, "list", "Secret")
+		require.ErrorIs(t, r.Restore(), rig.ErrInjected)
+		r.Around = nil
+		require.NoError(t, r.Restore())
+		assert.Len(t, r.Cloud.VMs(), 4)
+		assert.Subset(t, r.Cloud.VMs(), original)
+	})
 }
 
 func TestAnUpdateInPlaceFinishesAfterAnAdoption(t *testing.T) {

@@ -98,24 +98,22 @@ func RequireRunning(ctx context.Context, r client.Reader, namespace string) erro
 
 // Hibernate scales MCM to 0 when no machine is left. dependency-watchdog does not
 // watch a hibernated Shoot, so it would never remove its annotation.
-func Hibernate(ctx context.Context, c client.Client, namespace string) error {
-	deployment, err := Read(ctx, c, namespace)
-	if deployment == nil || stateOf(deployment) == Stopped && protected(deployment) == nil {
-		return err
-	}
-	patch := client.MergeFrom(deployment.DeepCopy())
-	delete(deployment.Annotations, meltdownAnnotation)
-	return scale(ctx, c, deployment, patch, 0)
+func Hibernate(ctx context.Context, c client.Client, namespace string, guard Guard) error {
+	_, err := update(ctx, c, namespace, guard, func(d *appsv1.Deployment) {
+		delete(d.Annotations, meltdownAnnotation)
+		d.Spec.Replicas = new(int32)
+	})
+	return err
 }
 
-// Stop scales MCM to 0 and returns when none of its pods is left.
-func Stop(ctx context.Context, c client.Client, namespace string, timeout time.Duration) error {
+// Stop scales MCM to 0 and returns when none of its pods is left. guard may be nil.
+func Stop(ctx context.Context, c client.Client, namespace string, timeout time.Duration, guard Guard) error {
+	if guard == nil {
+		guard = func(context.Context) error { return nil }
+	}
 	return wait.Until(ctx, timeout, nil, func(ctx context.Context) (wait.Status, error) {
 		// Scaled on every round, in case somebody starts it again meanwhile.
-		deployment, err := Read(ctx, c, namespace)
-		if stateOf(deployment) == Running {
-			err = scaleDown(ctx, c, deployment)
-		}
+		deployment, err := update(ctx, c, namespace, guard, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32) })
 		if err != nil {
 			return wait.Status{}, err
 		}
@@ -161,10 +159,6 @@ func Read(ctx context.Context, r client.Reader, namespace string) (*appsv1.Deplo
 		return nil, fmt.Errorf("reading Deployment %s/%s: %w", namespace, Name, err)
 	}
 	return deployment, nil
-}
-
-func scaleDown(ctx context.Context, c client.Writer, deployment *appsv1.Deployment) error {
-	return scale(ctx, c, deployment, client.MergeFrom(deployment.DeepCopy()), 0)
 }
 
 func scale(ctx context.Context, c client.Writer, deployment *appsv1.Deployment, patch client.Patch, replicas int32) error {

@@ -118,6 +118,9 @@ func (g Goal) replicas(wanted delegate.MachineDeployment, current *machinev1alph
 		return saved.Replicas, "the saved count"
 	case saved.Grown:
 		return max(current.Spec.Replicas, saved.Replicas), "the cloud has that many VMs"
+	case restored && current.Spec.Replicas == saved.Replicas && saved.Replicas > wanted.Maximum:
+		// As after a replay's first attempt, the Reconcile scales down, once MCM can drain.
+		return saved.Replicas, "the saved count"
 	case !autoscaled:
 		return wanted.Minimum, "the pool has a fixed size"
 	case current == nil:

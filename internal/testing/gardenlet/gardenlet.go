@@ -27,7 +27,7 @@ import (
 
 // DeleteMCM deletes MCM's Deployment when its pods have ended.
 func DeleteMCM(ctx context.Context, c client.Client, namespace string, timeout time.Duration) error {
-	if err := mcm.Stop(ctx, c, namespace, timeout); err != nil {
+	if err := mcm.Stop(ctx, c, namespace, timeout, nil); err != nil {
 		return err
 	}
 	return client.IgnoreNotFound(c.Delete(ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: mcm.Name}}))

@@ -189,7 +189,7 @@ func (r *Rig) StartMCM() { require.NoError(r.T, mcm.Start(r.T.Context(), r.Clien
 
 // StopMCM does that behind the SDK's back.
 func (r *Rig) StopMCM() {
-	require.NoError(r.T, mcm.Stop(r.T.Context(), r.Client, r.Key.Namespace, time.Minute))
+	require.NoError(r.T, mcm.Stop(r.T.Context(), r.Client, r.Key.Namespace, time.Minute, nil))
 }
 
 // Untouched returns the function that fails the test if a VM has been created or

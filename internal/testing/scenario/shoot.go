@@ -265,5 +265,5 @@ func (s *Site) StartMCM() {
 // StopMCM does that as gardenlet would.
 func (s *Site) StopMCM() {
 	s.t.Helper()
-	require.NoError(s.t, mcm.Stop(s.t.Context(), s.Client, s.Namespace, wait.DefaultTimeout))
+	require.NoError(s.t, mcm.Stop(s.t.Context(), s.Client, s.Namespace, wait.DefaultTimeout, nil))
 }
