@@ -4,21 +4,28 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test fuzz chaos bench lint guards mcm062 kcm faulty-moves recoveries version-check install-check generate api
+.PHONY: help unit test simulations fuzz chaos bench lint guards mcm062 kcm faulty-moves recoveries version-check install-check generate api
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-unit: ## Run the quick unit tests
-	go test -short ./...
+# These packages run whole Shoots in memory, and take minutes.
+SIMULATIONS := $(addprefix ./internal/testing/,scenario chaos upgrade adversary)
+QUICK        = $$(go list ./... | grep -vF $(SIMULATIONS:.%=-e %))
 
-# -short only samples the cuts and random runs. All of them would take minutes under the race detector.
+unit: ## Run the quick unit tests
+	go test -short $(QUICK)
+
 # The tests in test/ mostly wait for servers, so more of them run at once than there are cores.
-test: ## Run all unit tests with the race detector, then test/ on real API servers
-	go test -race -short -timeout 25m ./...
-	go test -timeout 15m ./actuator/component ./internal/testing/chaos ./internal/testing/upgrade ./internal/testing/adversary
+test: ## Run the unit tests with the race detector, then test/ on real API servers
+	go test -race -short -timeout 25m $(QUICK)
 	assets="$$(hack/envtest-assets)" && cd test && \
 		KUBEBUILDER_ASSETS="$$assets" go test -timeout 25m -parallel 16 ./...
+
+# The race detector gets a sample, because it makes them five times slower.
+simulations: ## Run the scenarios, every cut of a move, and seeded random runs in memory
+	go test -timeout 20m ./actuator/component $(SIMULATIONS)
+	go test -race -short -run '^Test(Scenarios|SecondActors)AgainstTheSimulator$$' ./internal/testing/scenario
 
 FUZZTIME ?= 1m
 fuzz: ## Fuzz the state decoder for FUZZTIME

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -158,9 +159,15 @@ func (r *rollRun) retry() (err error) {
 
 // serve runs the operation that is due in a new process, which crashes after so many calls.
 func (r *rollRun) serve(calls int) error {
+	var mu sync.Mutex
 	c := intercept.Client(r.site.Client, func(_ context.Context, call intercept.Call, do func() error) error {
+		mu.Lock()
+		defer mu.Unlock()
 		if calls == 0 {
 			return errCut
+		}
+		if call.Kind == "Worker" && call.Subresource != "" {
+			return do() // Progress is written by another goroutine, which must not draw random numbers.
 		}
 		calls--
 		r.stepMCM(r.IntN(3))
