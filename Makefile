@@ -16,11 +16,14 @@ QUICK        = $$(go list ./... | grep -vF $(SIMULATIONS:.%=-e %))
 unit: ## Run the quick unit tests
 	go test -short $(QUICK)
 
-# The tests in test/ mostly wait for servers, so more of them run at once than there are cores.
+# The tests in test/e2e mostly wait for servers, so more of them run at once than there are cores. They come
+# last, when all is compiled, because an MCM that lacks CPU exceeds its surge: see docs/rolls.md.
 test: ## Run the unit tests with the race detector, then test/ on real API servers
 	go test -race -short -timeout 25m $(QUICK)
-	assets="$$(hack/envtest-assets)" && cd test && \
-		KUBEBUILDER_ASSETS="$$assets" go test -timeout 25m -parallel 16 ./...
+	go build ./examples/...
+	KUBEBUILDER_ASSETS="$$(hack/envtest-assets)" && export KUBEBUILDER_ASSETS && cd test && \
+		go test -timeout 15m -parallel 16 $$(go list ./... | grep -v /e2e) && \
+		go test -timeout 25m -parallel 16 ./e2e
 
 # The race detector gets a sample, because it makes them five times slower.
 simulations: ## Run the scenarios, every cut of a move, and seeded random runs in memory

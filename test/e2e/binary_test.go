@@ -117,6 +117,12 @@ func rollPastAKilledLeader(t *testing.T, source *deployedExtension, site *scenar
 	site.SetImage("2.0.0")
 	site.Request()
 	awaitHealth(site, gardencorev1beta1.ConditionFalse, "is paused by the annotation")
+	site.Eventually(func() error {
+		if last := site.Worker().Status.LastOperation; last.State != gardencorev1beta1.LastOperationStateError {
+			return errors.New(last.Description)
+		}
+		return nil
+	})
 	assert.Contains(t, plugin.run(0, "status", "-n", site.Namespace), "resume -n "+site.Namespace)
 	require.Equal(t, old, site.Cloud.VMs())
 
