@@ -140,7 +140,11 @@ func (m *move) checkSettled(ctx context.Context) error {
 	case workers.Request(worker) != "", last.State != gardencorev1beta1.LastOperationStateProcessing && worker.Status.ObservedGeneration != worker.Generation:
 		return errors.New("the source's spec is not reconciled yet, so its nodes could roll on arrival: annotate the Worker with gardener.cloud/operation=reconcile, and wait until that has applied it")
 	case last.State != gardencorev1beta1.LastOperationStateSucceeded && !rollout.ReportsWait(last.Description) && !repeatsAppliedSpec(worker):
-		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: wait until it has, or fix the cause and annotate the Worker with gardener.cloud/operation=reconcile (%s)", last.Type, last.Description)
+		cause := last.Description
+		if worker.Status.LastError != nil {
+			cause = worker.Status.LastError.Description // It stays while a retry runs.
+		}
+		return fmt.Errorf("the source's last %s has not applied its spec, so the destination's might not either: wait until it has, or fix the cause and annotate the Worker with gardener.cloud/operation=reconcile (%s)", last.Type, cause)
 	default:
 		return nil
 	}
