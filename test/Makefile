@@ -16,7 +16,7 @@ kcm: ## Run moves with kube-controller-manager's garbage collector and namespace
 # One package at a time, so that they do not compete for the cores.
 bench: ## Compare with Gardener's implementation on a real API server
 	assets="$$(../hack/envtest-assets)" && \
-		KUBEBUILDER_ASSETS="$$assets" go test -p 1 -v -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 1h ./bench/...
+		KUBEBUILDER_ASSETS="$$assets" go test -p 1 -v -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 90m ./bench/...
 
 # Each scenario has an MCM of its own with 27 machines, so fewer run at once than in make test.
 faulty-moves: ## Print the table of faulty moves, for both owners and for Gardener's actuator

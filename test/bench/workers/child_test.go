@@ -35,6 +35,8 @@ type childConfig struct {
 	// Slots is for Gardener's controller, and Owner for ours.
 	Slots int
 	Owner state.Owner
+	// Timeout, if set, replaces the default for each wait of ours.
+	Timeout time.Duration
 	// Health turns the implementation's health check on.
 	Health bool
 	// Profile, if set, is the file for a CPU profile from the first question on.

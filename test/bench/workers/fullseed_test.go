@@ -194,7 +194,7 @@ func (s *seed) startWaiting(b *testing.B, config childConfig, waiting int) *chil
 	of := config.Implementation
 	started := time.Now().Truncate(time.Second)
 	c := s.startChild(b, config)
-	require.NoError(b, wait.PollUntilContextTimeout(b.Context(), time.Second, patience*time.Duration(1+waiting/1000), false, func(context.Context) (bool, error) {
+	require.NoError(b, wait.PollUntilContextTimeout(b.Context(), time.Second*time.Duration(1+waiting/250), patience+time.Duration(waiting)*400*time.Millisecond, false, func(context.Context) (bool, error) {
 		return len(kube.Filter(s.workers(b, of), func(w *extensionsv1alpha1.Worker) bool {
 			published := w.Status.MachineDeploymentsLastUpdateTime
 			return published != nil && !published.Time.Before(started)

@@ -86,7 +86,7 @@ func (c childConfig) addControllers(ctx context.Context, mgr manager.Manager) er
 		}
 	}
 	if c.Implementation == ours {
-		return controller.Add(mgr, workerType, actuator.NewForManager(mgr, newFactory(mgr), actuator.WithOwner(c.Owner)))
+		return controller.Add(mgr, workerType, actuator.NewForManager(mgr, newFactory(mgr), actuator.WithOwner(c.Owner), actuator.WithTimeout(c.Timeout)))
 	}
 	return worker.Add(ctx, mgr, worker.AddArgs{
 		Actuator:          genericactuator.NewActuator(mgr, nil, gardener.Factory(newFactory(mgr)), nil),

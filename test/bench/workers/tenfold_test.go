@@ -18,7 +18,8 @@ func BenchmarkTenfold(b *testing.B) {
 	used, count := map[int]usage{}, 0
 	for _, size := range []int{smallSeed, fullSeed, 10 * fullSeed} {
 		s.fill(b, size-count, machines, ours)
-		c := s.startWaiting(b, childConfig{Implementation: ours}, size)
+		// On a small server, the first Workers' waits would time out before the last had begun.
+		c := s.startWaiting(b, childConfig{Implementation: ours, Timeout: 20 * time.Minute}, size)
 		time.Sleep(aftermath)
 		require.Len(b, kube.Filter(s.workers(b, ours), processing), size)
 		used[size], count = c.usage(b), size
