@@ -26,7 +26,9 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	staying := kube.Filter(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool { return !wasDeleting(m) })
 	gone := kube.Filter(staying, a.isGone)
 	a.gone = append(a.gone, kube.Names(gone)...)
-	if len(gone) == 0 && len(joined) == 0 {
+	// An earlier attempt may have deleted the Machines of the VMs that are gone.
+	lost := len(gone) > 0 || a.served && slices.ContainsFunc(kube.Pointers(saved.Machines), a.isGone)
+	if !lost && len(joined) == 0 {
 		return false
 	}
 	all := a.membersBySet(saved, staying)
@@ -35,7 +37,7 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	// if an earlier attempt has only raised the deployment.
 	unfit := a.served && (overSurge(saved, all, wanted) || totalReplicas(all) < saved.Replicas)
 	grown = grown || len(joined) > 0 && (unfit || outgrown(saved, all))
-	if wanted != nil && len(gone) > 0 && saved.Replicas > wanted.Maximum {
+	if wanted != nil && lost && saved.Replicas > wanted.Maximum {
 		// Over the maximum, a VM that is gone would be replaced only to be drained.
 		saved.Replicas, grown = wanted.Maximum, true
 	}
@@ -124,23 +126,9 @@ func grow(saved *state.Deployment, all []setMembers, wanted *delegate.MachineDep
 		spare -= share
 		resize(c.set, int32(len(c.alive))+share)
 	}
-	if wanted != nil {
-		addInPlaceSurge(saved.Replicas, all, wanted.Strategy)
-	}
-}
-
-// addInPlaceSurge gives the newest set the missing replicas and the surge, which MCM adds only when
-// it creates one. Without a surge or an unavailability, an update in place could not go on.
-func addInPlaceSurge(replicas int32, all []setMembers, strategy machinev1alpha1.MachineDeploymentStrategy) {
-	if !machines.InPlace(strategy) || machines.Manual(strategy) {
-		return
-	}
-	pace, current := machines.Pace(strategy), all[0].set
-	current.Spec.Replicas += max(replicas-totalReplicas(all), 0)
-	surge, _ := intstr.GetScaledValueFromIntOrPercent(pace.MaxSurge, int(replicas), true)
-	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(pace.MaxUnavailable, int(replicas), false)
-	if unavailable == 0 && totalReplicas(all) == replicas && current.Spec.Replicas < replicas {
-		current.Spec.Replicas += min(int32(surge), 1)
+	if wanted != nil && machines.InPlace(wanted.Strategy) && !machines.Manual(wanted.Strategy) {
+		// MCM does not scale a half-updated deployment. The actuator adds the surge, once all machines serve.
+		all[0].set.Spec.Replicas += max(saved.Replicas-totalReplicas(all), 0)
 	}
 }
 

@@ -210,6 +210,10 @@ func TestAStaleSeedKeepsNewVMsThatCouldPassForSurge(t *testing.T) {
 			cutAtEveryWrite(t, func(r *rig.Rig) (check func()) {
 				outdated := r.Cloud.VMs()
 				current := stopInARoll(r)
+				if c.strategy == gardencorev1beta1.AutoInPlaceUpdate {
+					// An update that only surges would wait at its last old node.
+					r.EditPool(func(p *extensionsv1alpha1.WorkerPool) { p.MaxUnavailable = intstr.FromInt32(1) })
+				}
 				for i, vm := range outdated[:c.replaced] {
 					require.NoError(r.T, r.Cloud.DeleteVM(vm.ID))
 					createVMs(r, fmt.Sprint(current, "-late", i))

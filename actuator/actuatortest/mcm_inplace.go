@@ -16,19 +16,15 @@ import (
 	"github.com/workerkit/workerkit/internal/mcm"
 )
 
-const (
-	// scaleUpDisabledLabel keeps an old set from creating Machines.
-	scaleUpDisabledLabel = "node.machine.sapcloud.io/scale-up-disabled"
-	// versionLabel, on MCM's Deployment, names the version to simulate.
-	versionLabel = "app.kubernetes.io/version"
-)
+// versionLabel, on MCM's Deployment, names the version to simulate.
+const versionLabel = "app.kubernetes.io/version"
 
 // updateInPlace returns the next step of an update in place, or nil.
 func (v *view) updateInPlace(f family) action {
 	for _, set := range f.old {
-		if _, disabled := set.Labels[scaleUpDisabledLabel]; !disabled && set.Spec.Replicas > 0 {
+		if _, disabled := set.Labels[machines.ScaleUpDisabledLabel]; !disabled && set.Spec.Replicas > 0 {
 			return edit(v.MCM, set, func(s *machinev1alpha1.MachineSet) {
-				metav1.SetMetaDataLabel(&s.ObjectMeta, scaleUpDisabledLabel, "true")
+				metav1.SetMetaDataLabel(&s.ObjectMeta, machines.ScaleUpDisabledLabel, "true")
 			})
 		}
 		// The current set replaces the Machines that an old one has lost.

@@ -47,7 +47,7 @@ func (v *view) runSet(set *machinev1alpha1.MachineSet) (actions []action) {
 	if due := kube.Filter(active, func(m *machinev1alpha1.Machine) bool { return dueForDeletion(m, set) }); len(due) > 0 {
 		return v.deleteAll(kube.Objects(due))
 	}
-	if _, disabled := set.Labels[scaleUpDisabledLabel]; !disabled {
+	if _, disabled := set.Labels[machines.ScaleUpDisabledLabel]; !disabled {
 		for range int(set.Spec.Replicas) - len(active) {
 			actions = append(actions, v.newMachine(set))
 		}

@@ -19,6 +19,8 @@ const (
 	RevisionAnnotation = "deployment.kubernetes.io/revision"
 	// DesiredReplicasAnnotation is the size of the deployment when MCM last scaled the set.
 	DesiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
+	// ScaleUpDisabledLabel keeps the old sets of an update in place from creating Machines.
+	ScaleUpDisabledLabel = "node.machine.sapcloud.io/scale-up-disabled"
 	// Finalizer is MCM's on its own kinds.
 	Finalizer = "machine.sapcloud.io/machine-controller-manager"
 	// SecretFinalizer is MCM's on the secrets that classes refer to.

@@ -104,7 +104,7 @@ func unready(want *machinev1alpha1.MachineDeployment, group *machines.Group) str
 			return "machine-controller-manager has not counted an updated machine yet"
 		}
 	} else if old := max(len(outdated), int(now.Status.Replicas-now.Status.UpdatedReplicas)); old > 0 {
-		return prose.Count(old, "old machine") + " left" + preservedNote(group, "may stall the roll") + setlessNote(group, outdated)
+		return prose.Count(old, "old machine") + " left" + preservedNote(group, "may stall the roll") + setlessNote(group, outdated) + lastNodeNote(want, group)
 	}
 	if missing := max(now.Status.UnavailableReplicas, now.Spec.Replicas-now.Status.AvailableReplicas); missing > now.Status.PreservedFailedReplicas {
 		return prose.Count(missing, "machine") + " not available"

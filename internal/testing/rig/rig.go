@@ -200,3 +200,16 @@ func (r *Rig) Restore() error {
 
 // SaveState runs that operation.
 func (r *Rig) SaveState() error { return r.Run((*actuator.Actuator).SaveState) }
+
+// UnderBothOwners runs a test on a running Worker with each owner of the machine state.
+func UnderBothOwners(t *testing.T, test func(*testing.T, *Rig), pools ...extensionsv1alpha1.WorkerPool) {
+	Test(t, "extension-owned", func(t *testing.T) { test(t, Running(t, pools...)) })
+	Test(t, "under a gardenlet", func(t *testing.T) {
+		r := New(t, pools...)
+		r.UnderGardenlet("v1.148.1")
+		r.StartMCM()
+		require.NoError(t, r.Reconcile())
+		r.Calls()
+		test(t, r)
+	})
+}

@@ -25,6 +25,7 @@ func RunInPlace(t *testing.T, world NodeWorld) {
 		"update by hand":          updateByHand,
 		"hibernate half updated":  hibernateHalfUpdated,
 		"move after an update":    moveAfterUpdate,
+		"grow half updated":       growHalfUpdated,
 	})
 }
 
@@ -134,6 +135,30 @@ func hibernateHalfUpdated(t *testing.T, world NodeWorld) {
 		assert.Equal(t, next, vm.Class)
 	}
 	assert.Len(t, site.Cloud.VMs(), 2)
+}
+
+// growHalfUpdated raises the minimum of a pool whose update may make no node unavailable.
+func growHalfUpdated(t *testing.T, world NodeWorld) {
+	pool := inPlacePool(gardencorev1beta1.AutoInPlaceUpdate)
+	pool.MaxSurge, pool.MaxUnavailable = pool.MaxUnavailable, pool.MaxSurge
+	site := NewShoot(t, world, pool).In(SeedA)
+	site.Deploy()
+	first, before := site.wantedClass(), site.Cloud.Ledger()
+
+	heal := site.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+	site.SetImage("2.0.0")
+	site.Request()
+	site.await("the VM of the surge", func() bool { return len(site.Cloud.VMs()) == 3 })
+	site.Pools[0].Minimum, site.Pools[0].Maximum = 4, 4
+	update := site.Request()
+	site.await("the new replicas", func() bool { return site.Objects().Deployments[0].Spec.Replicas == 4 })
+	heal()
+	require.NoError(t, update.Wait(t.Context()))
+
+	site.await("the old set to be empty", func() bool { return site.setSizes()[first] == 0 && len(site.Cloud.VMs()) == 4 })
+	since := site.Cloud.Ledger().Since(before)
+	assert.Len(t, since.Created, 3)
+	assert.Len(t, since.Deleted, 1, "the surge replaces one node")
 }
 
 func moveAfterUpdate(t *testing.T, world NodeWorld) {
