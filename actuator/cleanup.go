@@ -29,12 +29,17 @@ func (r *reconciliation) removeDeployments(ctx context.Context) error {
 		return nil
 	}
 	r.log.Info("Deleting the MachineDeployments that are no longer wanted", "deployments", kube.Names(unwanted))
+	if err := rollout.MarkUnwanted(ctx, r.client, r.worker.Namespace, kube.Names(unwanted), r.confirm); err != nil {
+		return err
+	}
 	if err := kube.OnConflict(func() error { return r.deleteDeployments(ctx, kube.ByName(unwanted)) }); err != nil {
 		return err
 	}
 	// A stopped MCM finishes the deletion when the Shoot wakes up.
-	if controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace); controller != mcm.Running {
+	if controller, err := mcm.StateOf(ctx, r.client, r.worker.Namespace); err != nil {
 		return err
+	} else if controller != mcm.Running {
+		return rollout.UnmarkDeleted(ctx, r.client, r.worker.Namespace, r.confirm)
 	}
 	return r.explain(ctx, r.awaitGone(ctx, among(unwanted)))
 }
@@ -45,7 +50,7 @@ func (r *reconciliation) deleteDeployments(ctx context.Context, unwanted map[str
 	if err != nil {
 		return err
 	}
-	if err := r.confirm(ctx); err != nil {
+	if err := steps.Run(ctx, r.guardRollsAgain, r.confirm); err != nil {
 		return err
 	}
 	return steps.EachInParallel(ctx, live.Deployments, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/workerkit/workerkit/internal/kube"
@@ -63,24 +64,30 @@ func (r *reconciliation) guardRolls(ctx context.Context) error {
 		return err
 	}
 	refusals, live, err := r.findUnaskedRolls(ctx)
-	if len(refusals) == 0 {
+	if live == nil {
 		return err
 	}
+	r.guarded = kube.Names(kube.Filter(live.Deployments, func(d *machinev1alpha1.MachineDeployment) bool { return d.Spec.Replicas > 0 }))
+	if len(refusals) == 0 {
+		return nil
+	}
 	r.refusal = refusals.Err(r.worker)
-	r.goal.Wanted = r.goal.Without(refusals, live.Deployments)
+	r.goal.Wanted, r.goal.Kept = r.goal.Without(refusals, live.Deployments), refusals
 	if r.goal.HasWork(live) || r.boundsChange() {
 		return nil
 	}
 	return r.refusal
 }
 
-// guardRollsAgain comes between the read and the conditional write of the deployments. The
-// autoscaler may have given machines to one that had none, and so was free to change.
+// guardRollsAgain comes between the read and the conditional write or delete of the deployments. The
+// autoscaler may have given machines to one that had none, and so was free to change. The others are
+// not judged again, because this Reconcile's own writes can hide that a release is being taken back.
 func (r *reconciliation) guardRollsAgain(ctx context.Context) error {
 	if !r.rolls.Guard {
 		return nil
 	}
 	refusals, _, err := r.findUnaskedRolls(ctx)
+	refusals = kube.Filter(refusals, func(u rollout.Unasked) bool { return u.Cause != "" && !slices.Contains(r.guarded, u.Deployment.Name) })
 	if len(refusals) == 0 {
 		return err
 	}
@@ -144,5 +151,5 @@ func (r *reconciliation) withHeldBack(failure error) error {
 // recordControls comes before a snapshot for a move. No Reconcile may have followed
 // the last change of the Worker's annotations.
 func (o *operation) recordControls(ctx context.Context) error {
-	return rollout.RecordControls(ctx, o.client, o.worker)
+	return rollout.RecordControls(ctx, o.client, o.worker, o.confirm)
 }

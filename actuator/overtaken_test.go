@@ -14,6 +14,7 @@ import (
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
@@ -82,14 +83,66 @@ func TestAnOvertakenHibernationLeavesMCMRunning(t *testing.T) {
 }
 
 func TestAnOvertakenReconcileDoesNotDeleteAPoolThatIsBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := rig.Running(t, rig.Pool("new", 2, 4, "a"), rig.Pool("old", 2, 4, "a"))
-		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
-		stallBefore(r, func(call intercept.Call) bool { return call.Verb == "delete" && call.Kind == "MachineDeployment" }, func() {
-			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = append(w.Spec.Pools, rig.Pool("old", 3, 4, "a")) })
-			require.NoError(t, r.Reconcile())
+	for name, back := range map[string]pool{"unchanged": rig.Pool("old", 2, 4, "a"), "larger": rig.Pool("old", 3, 4, "a")} {
+		t.Run(name, func(t *testing.T) {
+			rig.UnderBothOwners(t, func(t *testing.T, r *rig.Rig) {
+				r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
+				stallBefore(r, func(call intercept.Call) bool { return call.Verb == "delete" && call.Kind == "MachineDeployment" }, func() {
+					r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = append(w.Spec.Pools, back) })
+					require.NoError(t, r.Reconcile())
+				})
+				assert.ErrorIs(t, r.Reconcile(), lifecycle.ErrOvertaken)
+				assert.Empty(t, r.Cloud.Ledger().Deleted)
+			}, rig.Pool("new", 2, 4, "a"), rig.Pool("old", 2, 4, "a"))
+		})
+	}
+}
+
+// undrained names the Machines that MCM would delete without a drain.
+func undrained(r *rig.Rig) []string {
+	return kube.Names(kube.Filter(r.Objects().Machines, machines.SkipsDrain))
+}
+
+func TestAnOvertakenHibernationTakesItsLabelsBack(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, r *rig.Rig) {
+		r.Hibernate(true, false)
+		stallBefore(r, func(call intercept.Call) bool { return call.Writes() && call.Kind == "Machine" }, func() {
+			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations["gardener.cloud/timestamp"] = "later" })
 		})
 		assert.ErrorIs(t, r.Reconcile(), lifecycle.ErrOvertaken)
+		assert.Empty(t, undrained(r))
 		assert.Empty(t, r.Cloud.Ledger().Deleted)
+	})
+}
+
+func TestAnOvertakenReconcileKeepsTheInputsThatTheRollGuardHasRecorded(t *testing.T) {
+	const inputs = "workerkit.github.io/inputs"
+	rig.UnderBothOwners(t, func(t *testing.T, r *rig.Rig) {
+		r.Options = []actuator.Option{actuator.WithRollGuard()}
+		r.EditPool(func(pool *extensionsv1alpha1.WorkerPool) { pool.Maximum++ })
+		first := r.Objects().Deployments[0].Name
+		var recorded map[string]string
+		stalled := stallBefore(r, func(call intercept.Call) bool { return call.Writes() && call.Name == first }, func() {
+			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations["gardener.cloud/timestamp"] = "later" })
+			require.NoError(t, actuator.New(r.Client, r.Factory, r.Options...).Reconcile(t.Context(), logr.Discard(), r.Worker(), r.Cluster))
+			recorded = r.Objects().Deployments[0].Annotations
+		})
+		assert.ErrorIs(t, r.Reconcile(), lifecycle.ErrOvertaken)
+		require.True(t, stalled())
+		require.NotEmpty(t, recorded[inputs])
+		assert.Equal(t, recorded[inputs], r.Objects().Deployments[0].Annotations[inputs])
+	})
+}
+
+func TestARollThatWasAskedForPassesTheGuardAfterAnOvertakenReconcile(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, r *rig.Rig) {
+		require.NoError(t, reconcileAndObserve(r))
+		r.Options = []actuator.Option{actuator.WithRollGuard()}
+		r.NewImage()
+		stallBefore(r, func(call intercept.Call) bool { return call.Verb == "list" && call.Kind == "MachineDeployment" }, func() {
+			r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Annotations["gardener.cloud/timestamp"] = "later" })
+		})
+		require.ErrorIs(t, reconcileAndObserve(r), lifecycle.ErrOvertaken)
+		assert.NoError(t, r.Reconcile())
 	})
 }

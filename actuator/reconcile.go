@@ -10,7 +10,6 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
@@ -31,7 +30,8 @@ import (
 // It refuses a Worker in the middle of a move with [state.ErrSealed], a second
 // Worker in a namespace, and with [ErrWrongCluster] a Cluster that has been deleted
 // or would give running pools new names. If the namespace has no machine objects and
-// a [delegate.VMLister] finds VMs, it refuses with [restore.ErrMissingState].
+// a [delegate.VMLister] finds VMs, it refuses with [restore.ErrMissingState]. So it
+// does without a lister, if a gardenlet's Worker has had machine objects.
 //
 // If a roll is held back, it does the rest, and returns [ErrPaused] or
 // [ErrUnaskedRoll] without calling the PostReconcileHook.
@@ -47,6 +47,8 @@ type reconciliation struct {
 	// generated is the delegate's output. The goal differs from it only with a refusal of the roll guard.
 	generated delegate.MachineDeployments
 	refusal   error
+	// guarded names the deployments that had replicas when the roll guard decided on them.
+	guarded []string
 	// applied has the deployments as they were last written.
 	applied rollout.Applied
 	// classes has the classes and their secrets as they were before the first of those writes.
@@ -107,7 +109,7 @@ func (r *reconciliation) prepare(beforeGenerate ...steps.Step) steps.Step {
 		return steps.Run(ctx, slices.Concat(
 			[]steps.Step{r.refuseIfClusterIsLost, r.refuseIfRotationIsLost, r.newDelegate},
 			beforeGenerate,
-			[]steps.Step{r.generate, r.refuseUnaskedReplacement, r.refuseIfVMsRun},
+			[]steps.Step{r.generate, r.refuseUnaskedReplacement, r.refuseIfObjectsAreLost, r.refuseIfVMsRun},
 		)...)
 	}
 }
@@ -116,30 +118,6 @@ func (r *reconciliation) generate(ctx context.Context) (err error) {
 	r.generated, err = rollout.Generate(ctx, r.delegate, r.goal.Worker)
 	r.goal.Wanted = r.generated
 	return err
-}
-
-// setDrainLabels labels the Machines to skip the drain in a hibernation, and otherwise removes that
-// label. It comes before the deployments are written, which deletes Machines.
-func (r *reconciliation) setDrainLabels(ctx context.Context) error {
-	if r.goal.Hibernating {
-		live, err := r.readLive(ctx, machines.Machines)
-		if err != nil {
-			return err
-		}
-		r.needsMCM = len(live.Machines) > 0
-		if err := r.confirm(ctx); err != nil {
-			return err
-		}
-		return machines.SkipDrain(ctx, r.client, live.Machines)
-	}
-	r.needsMCM = true
-	// A hibernation may have been cancelled. The cache is enough, because each Reconcile
-	// looks again before it rolls a Machine.
-	seen, err := machines.Read(ctx, r.cached, r.worker.Namespace, machines.Machines, client.UnsafeDisableDeepCopy)
-	if err != nil {
-		return err
-	}
-	return machines.RestoreDrain(ctx, r.client, seen.Machines, r.confirm)
 }
 
 func (r *reconciliation) startMCM(ctx context.Context) error {

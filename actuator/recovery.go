@@ -15,11 +15,25 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/wait"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/restore"
 )
 
-// This file has what the operations do if the delegate lists its VMs.
+// This file has what the operations do about VMs that may have no Machine.
+
+// refuseIfObjectsAreLost is for a Worker under a gardenlet, which has no snapshot to show that it had VMs.
+func (r *reconciliation) refuseIfObjectsAreLost(context.Context) error {
+	_, lists := r.delegate.(delegate.VMLister)
+	lost := !r.view.Objects && len(r.worker.Status.MachineDeployments) > 0 && len(r.goal.Wanted) > 0
+	if !lost || lists || r.ownsState() || shoot.Hibernated(r.cluster) || r.view.RestoreAsked && workers.HasState(r.worker) {
+		return nil
+	}
+	return fmt.Errorf("%w: %s has had MachineDeployments and now has no machine objects, so MCM would delete the VMs that may still run; "+
+		`put a snapshot of them into status.state, or {"machineDeployments":{}} if there are none, and annotate the Worker with %s=%s`,
+		restore.ErrMissingState, kube.Describe(r.worker), v1beta1constants.GardenerOperation, v1beta1constants.GardenerOperationRestore)
+}
 
 // refuseIfVMsRun comes before a namespace's first class, through which MCM would delete them all.
 func (r *reconciliation) refuseIfVMsRun(ctx context.Context) error {

@@ -9,11 +9,12 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/testing/rig"
 )
 
@@ -25,13 +26,7 @@ func TestACacheThatStillHasLostMachineObjectsCostsNoVM(t *testing.T) {
 			r := rig.Running(t)
 			require.NoError(t, r.SaveState())
 			stale, want := staleActuator(r), r.Machines()
-			r.StopMCM()
-			for _, stage := range r.Objects().Stages() {
-				for _, object := range stage {
-					rig.Edit(r, object, func(o client.Object) { o.SetFinalizers(nil) })
-					require.NoError(t, client.IgnoreNotFound(r.Client.Delete(t.Context(), object)))
-				}
-			}
+			loseMachineObjects(r)
 			_ = operation(stale, t.Context(), logr.Discard(), r.Worker(), r.Cluster) // It may refuse.
 			assert.Equal(t, want, rig.IDs(r.Saved().Machines()))
 			assert.Empty(t, r.Cloud.Ledger().Deleted)
@@ -48,5 +43,18 @@ func TestARemovedPoolStaysIfOnlyTheCacheShowsTheOthersReady(t *testing.T) {
 		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[:1] })
 		assert.ErrorContains(t, stale.Reconcile(t.Context(), logr.Discard(), r.Worker(), r.Cluster), "quota exceeded")
 		assert.Len(t, r.Cloud.VMs(), 2)
+	})
+}
+
+func TestARollAfterACancelledHibernationDrainsThoughTheCacheLacksTheLabels(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, r *rig.Rig) {
+		stale := staleActuator(r)
+		require.NoError(t, machines.SkipDrain(t.Context(), r.Client, r.Objects().Machines))
+		r.NewImage()
+		rolled := stallBefore(r, func(call intercept.Call) bool { return call.Writes() && call.Kind == "MachineDeployment" }, func() {
+			assert.Empty(t, undrained(r))
+		})
+		_ = stale.Reconcile(t.Context(), logr.Discard(), r.Worker(), r.Cluster) // Its cache never shows the end of the roll.
+		assert.True(t, rolled())
 	})
 }

@@ -42,7 +42,7 @@ func (r *replay) restoreControls(ctx context.Context) error {
 
 func (r *replay) goal() rollout.Goal {
 	return rollout.Goal{
-		Worker: r.worker, Wanted: r.wanted, Hibernating: shoot.WantsHibernation(r.cluster), Controls: rollout.ControlsOf(r.worker, r.cluster, r.rolls),
+		Worker: r.worker, Wanted: r.wanted, Kept: r.kept, Hibernating: shoot.WantsHibernation(r.cluster), Controls: rollout.ControlsOf(r.worker, r.cluster, r.rolls),
 	}
 }
 
@@ -52,6 +52,7 @@ func (r *replay) guardRolls(context.Context) error {
 	if !r.rolls.Guard {
 		return nil
 	}
+	r.wanted, r.kept = r.generated, nil
 	goal, saved := r.goal(), savedDeployments(r.snapshot)
 	earlier := &machines.Objects{Deployments: saved}
 	for _, d := range r.snapshot.MachineDeployments {
@@ -59,7 +60,7 @@ func (r *replay) guardRolls(context.Context) error {
 	}
 	// A renamed deployment is refused by the plan.
 	refusals := kube.Filter(goal.Guard(earlier, rollout.SpecChanged(r.worker)), func(u rollout.Unasked) bool { return !u.Renamed })
-	r.wanted = goal.Without(refusals, saved)
+	r.wanted, r.kept = goal.Without(refusals, saved), refusals
 	return nil
 }
 

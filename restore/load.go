@@ -60,11 +60,13 @@ func (r *restoration) lookElsewhere(ctx context.Context) ([]byte, error) {
 		ErrMissingState, kube.Describe(r.worker), why)
 }
 
-// gardenletHadNoState is false for a Worker with pools in the middle of gardenlet's
-// flow. There, somebody else may have asked for restore before the state has arrived.
+// gardenletHadNoState is false for a Worker with pools in the middle of gardenlet's flow, where
+// somebody else may have asked for restore before the state has arrived. It is also false for
+// one that has lost its objects, because a Worker that gardenlet restores has published no deployments.
 func (r *restoration) gardenletHadNoState() bool {
+	lost := !r.view.Objects && len(r.worker.Status.MachineDeployments) > 0
 	return r.owner != state.OwnerExtension && handsStateOver(shoot.GardenerVersion(r.cluster)) &&
-		(len(r.worker.Spec.Pools) == 0 || !shoot.Unfinished(r.cluster, gardencorev1beta1.LastOperationTypeRestore))
+		(len(r.worker.Spec.Pools) == 0 || !lost && !shoot.Unfinished(r.cluster, gardencorev1beta1.LastOperationTypeRestore))
 }
 
 // handsStateOver reports whether a gardenlet puts any state that is not empty

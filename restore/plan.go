@@ -36,6 +36,8 @@ type plan struct {
 	// oldClasses has those that the saved objects use, and that are not generated.
 	oldClasses map[string]oldClass
 	leftOut    []state.Omission
+	// served is set if the plan starts from the seed's objects, whose Machines it does not write.
+	served bool
 }
 
 type oldClass struct {
@@ -47,8 +49,8 @@ type oldClass struct {
 
 // newPlan matches the saved deployments with the wanted ones. Wanted deployments
 // that were not saved are left to the next Reconcile.
-func newPlan(goal rollout.Goal, generated delegate.MachineDeployments, snapshot *state.Snapshot, grown sets.Set[string]) (*plan, error) {
-	worker, p := goal.Worker, &plan{goal: goal, oldClasses: map[string]oldClass{}}
+func newPlan(goal rollout.Goal, generated delegate.MachineDeployments, snapshot *state.Snapshot, grown sets.Set[string], served bool) (*plan, error) {
+	worker, p := goal.Worker, &plan{goal: goal, served: served, oldClasses: map[string]oldClass{}}
 	p.goal.Wanted, p.goal.Saved = nil, map[string]rollout.Saved{}
 	var anyClass string
 	for i, deployment := range goal.Wanted {
@@ -105,8 +107,27 @@ func (p *plan) addWanted(wanted delegate.MachineDeployment, generatedClass strin
 	rolls := slices.ContainsFunc(saved.MachineSets, func(set machinev1alpha1.MachineSet) bool {
 		return set.Spec.Replicas > 0 && set.Spec.Selector != nil && set.Spec.Template.Spec.Class.Name != wanted.ClassName
 	})
+	if !p.served {
+		finishScaleDown(saved)
+	}
 	p.addObjects(saved, carried, generatedClass, p.goal.Hibernating || rolls || hasSurplus(saved) || saved.Replicas > wanted.Maximum)
 	p.needClass(wanted.ClassName, carried, generatedClass)
+}
+
+// finishScaleDown lowers a set that had not yet followed the autoscaler. MCM may otherwise delete
+// the autoscaler's picks first, and create replacements for them before it scales the set. A set in the seed is
+// left to MCM, because its picks may not have their priority yet, and MCM would then delete others.
+func finishScaleDown(saved *state.Deployment) {
+	active := kube.Filter(kube.Pointers(saved.MachineSets), func(set *machinev1alpha1.MachineSet) bool { return set.Spec.Replicas > 0 })
+	if len(active) != 1 {
+		return
+	}
+	picked := kube.Filter(membersOf(active[0], kube.Pointers(saved.Machines)), func(m *machinev1alpha1.Machine) bool {
+		return m.Annotations[machines.PriorityAnnotation] == "1"
+	})
+	if surplus := active[0].Spec.Replicas - saved.Replicas; surplus > 0 && int(surplus) <= len(picked) {
+		resize(active[0], saved.Replicas)
+	}
 }
 
 // addRemoved sizes the deployment and its sets to the Machines that stay for now, so

@@ -29,6 +29,7 @@ type replay struct {
 	snapshot *state.Snapshot
 	// wanted differs from generated in the classes that the roll guard keeps.
 	generated, wanted delegate.MachineDeployments
+	kept              rollout.Refusals
 	// grown names the deployments whose replicas were raised for adopted VMs.
 	grown sets.Set[string]
 	plan  *plan
@@ -91,7 +92,7 @@ func (r *replay) generate(ctx context.Context) (err error) {
 }
 
 func (r *replay) makePlan(context.Context) (err error) {
-	if r.plan, err = newPlan(r.goal(), r.generated, r.snapshot, r.grown); err != nil {
+	if r.plan, err = newPlan(r.goal(), r.generated, r.snapshot, r.grown, r.served); err != nil {
 		return err
 	}
 	r.result.LeftOut = append(r.result.LeftOut, r.plan.leftOut...)

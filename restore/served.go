@@ -52,7 +52,7 @@ func (r *replay) preferServedObjects(ctx context.Context, vms []delegates.VM) er
 		}
 		r.snapshot.MachineDeployments[name] = deployment
 	}
-	return nil
+	return r.guardRolls(ctx) // It has only seen the snapshot.
 }
 
 // servedMachines also returns those without a VM, which a capture leaves out. They take up

@@ -16,10 +16,13 @@ import (
 // forcedAnnotation tells the label that SkipDrain has set from an operator's.
 const forcedAnnotation = "workerkit.github.io/skip-drain"
 
+// SkipsDrain reports whether the Machine has the label of [SkipDrain].
+func SkipsDrain(m *machinev1alpha1.Machine) bool { return m.Labels[ForceDeletionLabel] == "True" }
+
 // SkipDrain labels Machines so that MCM deletes them without draining their
 // nodes. When all nodes go, no disruption budget could ever be met.
 func SkipDrain(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
-	unlabelled := kube.Filter(all, func(m *machinev1alpha1.Machine) bool { return m.Labels[ForceDeletionLabel] != "True" })
+	unlabelled := kube.Filter(all, func(m *machinev1alpha1.Machine) bool { return !SkipsDrain(m) })
 	return relabel(ctx, c, unlabelled, "labelling %s for deletion without a drain: %w", func(m *metav1.ObjectMeta) {
 		metav1.SetMetaDataLabel(m, ForceDeletionLabel, "True")
 		metav1.SetMetaDataAnnotation(m, forcedAnnotation, "true")

@@ -3,10 +3,8 @@ package rollout
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
-	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -160,29 +158,5 @@ func Pause(ctx context.Context, c client.Client, controls Controls, guard func(c
 			}
 			return write(ctx, c, change)
 		})
-	})
-}
-
-// RecordControls gives each deployment the copies of the Worker's control annotations.
-func RecordControls(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker) error {
-	return annotateAll(ctx, c, worker.Namespace, func(d *machinev1alpha1.MachineDeployment) { copyControls(worker, d) })
-}
-
-// annotateAll writes the deployments whose annotations the function changes.
-func annotateAll(ctx context.Context, c client.Client, namespace string, annotate func(*machinev1alpha1.MachineDeployment)) error {
-	live, err := machines.Read(ctx, c, namespace, machines.Deployments)
-	if err != nil {
-		return err
-	}
-	return steps.EachInParallel(ctx, live.Deployments, func(ctx context.Context, d *machinev1alpha1.MachineDeployment) error {
-		before := d.DeepCopy()
-		annotate(d)
-		if maps.Equal(before.Annotations, d.Annotations) {
-			return nil
-		}
-		if err := c.Patch(ctx, d, client.MergeFrom(before)); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("annotating %s: %w", kube.Describe(d), err)
-		}
-		return nil
 	})
 }

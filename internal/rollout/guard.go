@@ -3,6 +3,7 @@ package rollout
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -134,6 +135,17 @@ func (g Goal) Without(refusals Refusals, existing []*machinev1alpha1.MachineDepl
 		}
 	}
 	return wanted
+}
+
+// keepTemplate gives a refused deployment back what [RollCause] compares, and a delegate cannot name.
+func (r Refusals) keepTemplate(d *machinev1alpha1.MachineDeployment) {
+	i := slices.IndexFunc(r, func(u Unasked) bool { return u.Deployment.Name == d.Name })
+	if i < 0 {
+		return
+	}
+	kept, template := r[i].Deployment.Spec.Template, &d.Spec.Template
+	template.Labels, template.Spec.Class, template.Spec.ProviderID = maps.Clone(kept.Labels), kept.Spec.Class, kept.Spec.ProviderID
+	delete(template.Labels, machinev1alpha1.DefaultMachineDeploymentUniqueLabelKey)
 }
 
 func (g Goal) asItIs(d *machinev1alpha1.MachineDeployment) delegate.MachineDeployment {

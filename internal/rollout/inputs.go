@@ -152,7 +152,8 @@ func SpecChanged(worker *extensionsv1alpha1.Worker) bool {
 // MarkChanged notes on the deployments without recorded inputs that those have changed.
 // The Worker's status stops showing that as soon as an operation fails.
 func MarkChanged(ctx context.Context, c client.Client, namespace string) error {
-	return annotateAll(ctx, c, namespace, func(d *machinev1alpha1.MachineDeployment) {
+	// It holds even if a newer request has come, so there is nothing to confirm.
+	return annotateAll(ctx, c, namespace, func(context.Context) error { return nil }, func(d *machinev1alpha1.MachineDeployment) {
 		if _, recorded := recordedInputs(d); !recorded {
 			recordInputs(d, "changed")
 		}

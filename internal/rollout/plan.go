@@ -1,6 +1,6 @@
 // Package rollout brings MachineDeployments to what a delegate wants, and says when
-// MCM has followed. [Goal.Decide] is the planner. Only [Generate], [Apply],
-// [Pause], [EmptyInPlaceSets], [MarkChanged] and [RecordControls] do I/O.
+// MCM has followed. [Goal.Decide] is the planner. Only the functions that
+// take a context do I/O.
 package rollout
 
 import (
@@ -33,6 +33,8 @@ type Goal struct {
 	Controls    Controls
 	// MayDrain lets a removed deployment of a staged pool lose its next machines.
 	MayDrain bool
+	// Kept are the roll guard's refusals. Their templates keep what would start a roll.
+	Kept Refusals
 	// Saved is set by a restore, by deployment name.
 	Saved map[string]Saved
 }
@@ -118,8 +120,8 @@ func (g Goal) replicas(wanted delegate.MachineDeployment, current *machinev1alph
 		return saved.Replicas, "the saved count"
 	case saved.Grown:
 		return max(current.Spec.Replicas, saved.Replicas), "the cloud has that many VMs"
-	case restored && current.Spec.Replicas == saved.Replicas && saved.Replicas > wanted.Maximum:
-		// As after a replay's first attempt, the Reconcile scales down, once MCM can drain.
+	case restored && current.Spec.Replicas == saved.Replicas:
+		// As after a replay's first attempt, the Reconcile applies the bounds, once MCM can drain.
 		return saved.Replicas, "the saved count"
 	case !autoscaled:
 		return wanted.Minimum, "the pool has a fixed size"
@@ -161,6 +163,8 @@ func (g Goal) render(wanted delegate.MachineDeployment, current *machinev1alpha1
 	}
 	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{machines.NameLabel: wanted.Name}}
 	d.Spec.Template = g.Template(wanted, d.Spec.Template.Annotations)
+	g.Kept.keepTemplate(d)
+	delete(d.Annotations, unwantedAnnotation)
 	g.Controls.annotate(d)
 	d.Spec.Strategy = wanted.Strategy
 	d.Spec.MinReadySeconds = minReadySeconds
