@@ -32,6 +32,14 @@ func (m *transfer) movePaused() {
 	m.to.awaitPause()
 }
 
+func (s *Site) replaceMachine() {
+	s.t.Helper()
+	unhealthy := s.Objects().Machines[0]
+	require.NoError(s.t, s.Client.Delete(s.t.Context(), unhealthy))
+	s.await("the Machine to be replaced", func() bool { return s.Machines()[unhealthy.Name] == "" })
+	s.Settle()
+}
+
 func pauseBeforeRoll(m *transfer) {
 	m.Pools[0].Maximum = 4
 	m.begin()
@@ -45,10 +53,7 @@ func pauseBeforeRoll(m *transfer) {
 
 	m.from.Autoscale("cpu-z1", 3)
 	m.from.Settle()
-	unhealthy := m.from.Objects().Machines[0]
-	require.NoError(m.t, m.from.Client.Delete(m.t.Context(), unhealthy))
-	m.from.await("the Machine to be replaced", func() bool { return m.from.Machines()[unhealthy.Name] == "" })
-	m.from.Settle()
+	m.from.replaceMachine()
 	require.Equal(m.t, map[string]int{old: 3}, m.vmsByClass())
 
 	m.healthy, before = m.Cloud.VMs(), m.Cloud.Ledger()
@@ -56,6 +61,11 @@ func pauseBeforeRoll(m *transfer) {
 	m.to.Settle()
 	m.RequireUntouched(before)
 
+	// This also keeps the roll out of MCM's first seconds, in which it may exceed its surge: see docs/rolls.md.
+	m.to.replaceMachine()
+	require.Equal(m.t, map[string]int{old: 3}, m.vmsByClass())
+
+	m.healthy, before = m.Cloud.VMs(), m.Cloud.Ledger()
 	m.annotateWorker(m.to, actuator.PauseRollsAnnotation, "")
 	m.finishReplaced()
 	m.requireExtremes(before, 4, 3)
