@@ -4,7 +4,7 @@ TOOLSET := $(TOOLS)/go.mod $(TOOLS)/go.sum
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help unit test simulations fuzz chaos bench lint guards mcm062 kcm faulty-moves recoveries version-check install-check generate api
+.PHONY: help unit test race upgrade simulations fuzz chaos bench lint guards mcm062 kcm faulty-moves recoveries version-check install-check generate api
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -13,17 +13,23 @@ help: ## List the targets
 SIMULATIONS := $(addprefix ./internal/testing/,scenario chaos upgrade adversary)
 QUICK        = $$(go list ./... | grep -vF $(SIMULATIONS:.%=-e %))
 
+# The heaps are small, so by default much of the time goes to collecting them. make lint runs go vet.
 unit: ## Run the quick unit tests
-	go test -short $(QUICK)
+	GOGC=400 go test -short -vet=off $(QUICK)
 
 # The tests in test/e2e mostly wait for servers, so more of them run at once than there are cores. They come
 # last, when all is compiled, because an MCM that lacks CPU exceeds its surge: see docs/rolls.md.
-test: ## Run the unit tests with the race detector, then test/ on real API servers
-	go test -race -short -timeout 25m $(QUICK)
-	go build ./examples/...
+test: unit ## Run the unit tests, then test/ on real API servers
 	KUBEBUILDER_ASSETS="$$(hack/envtest-assets)" && export KUBEBUILDER_ASSETS && cd test && \
-		go test -timeout 15m -parallel 16 $$(go list ./... | grep -v /e2e) && \
+		go test -timeout 15m -parallel 16 $$(go list ./... | grep -v -e /e2e -e /upgrade) && \
 		go test -timeout 25m -parallel 16 ./e2e
+
+# These two are not in make test, because each compiles all dependencies once more.
+race: ## Run the unit tests with the race detector
+	go test -race -short -timeout 25m $(QUICK)
+
+upgrade: ## Move Workers between the last release's programs and today's, on real API servers
+	KUBEBUILDER_ASSETS="$$(hack/envtest-assets)" && export KUBEBUILDER_ASSETS && go test -C test -timeout 20m -parallel 16 ./upgrade
 
 # The race detector gets a sample, because it makes them five times slower.
 simulations: ## Run the scenarios, every cut of a move, and seeded random runs in memory
