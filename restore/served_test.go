@@ -229,6 +229,34 @@ func TestAStaleSeedKeepsNewVMsThatCouldPassForSurge(t *testing.T) {
 	}
 }
 
+func TestARestoreThatWaitsAtTheLastOldNodeGoesOnWhenTheWorkerIsEdited(t *testing.T) {
+	pool := rig.Pool("cpu", 3, 10, "a")
+	pool.UpdateStrategy, pool.MaxSurge = new(gardencorev1beta1.AutoInPlaceUpdate), intstr.FromInt32(1)
+	rig.UnderBothOwners(t, func(t *testing.T, r *rig.Rig) {
+		outdated := r.ListVMs().Cloud.VMs()
+		current := stopInARoll(r)
+		for i, vm := range outdated[:2] {
+			require.NoError(t, r.Cloud.DeleteVM(vm.ID))
+			createVMs(r, fmt.Sprint(current, "-late", i))
+		}
+		untouched := r.Untouched()
+		askForComparison(r, nil)
+		require.ErrorContains(t, r.Restore(), "its maxUnavailable to 1 (in the Worker, if the Shoot is being restored)")
+		untouched()
+
+		r.EditPool(func(p *extensionsv1alpha1.WorkerPool) {
+			p.MaxSurge, p.MaxUnavailable = intstr.FromInt32(0), intstr.FromInt32(1)
+		})
+		require.NoError(t, r.Restore())
+		// Gardenlet writes the Shoot's values again.
+		r.EditPool(func(p *extensionsv1alpha1.WorkerPool) {
+			p.MaxSurge, p.MaxUnavailable = pool.MaxSurge, pool.MaxUnavailable
+		})
+		require.NoError(t, r.Reconcile())
+		untouched()
+	}, pool)
+}
+
 func TestAStaleSeedCreatesNoOutdatedVMIfOnlyOneSetWasResized(t *testing.T) {
 	for name, failCurrent := range map[string]bool{"the new set fails": true, "the old set fails": false} {
 		rig.Test(t, name, func(t *testing.T) {

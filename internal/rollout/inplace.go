@@ -93,12 +93,14 @@ func (z *zone) awaitingUpdate() int32 {
 }
 
 // lastNodeNote gives the remedy for an update that [zone.needsSurge] stops at its last old node.
+// A Restore can stop there too, and Gardener refuses changes to the Shoot's spec until it has succeeded.
 func lastNodeNote(want *machinev1alpha1.MachineDeployment, group *machines.Group) string {
 	z := zone{&Change{Current: group.Deployment, Desired: want}, group}
 	if !z.lacksSurge() || z.missing() > 0 || z.awaitingUpdate() != 1 {
 		return ""
 	}
-	return "; the update in place has no surge left for its last node: set the pool's maxSurge to 0 and its maxUnavailable to 1"
+	return "; the update in place has no surge left for its last node: set the pool's maxSurge to 0 and its maxUnavailable to 1" +
+		" (in the Worker, if the Shoot is being restored)"
 }
 
 // shrinkSets takes the sets to the replicas that the deployment has now, the outdated ones first.
