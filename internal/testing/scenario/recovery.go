@@ -39,6 +39,8 @@ func RunRecoveries(t *testing.T, world World, g Gardenlet, size int32) {
 			"a third of the saved VMs are gone":         recoverAfterLosses,
 			"in a roll, with a snapshot from before it": func(o *outage) { recoverInRoll(o, true) },
 			"in a roll, with no snapshot":               func(o *outage) { recoverInRoll(o, false) },
+			"in place, at the maximum":                  func(o *outage) { recoverInPlace(o, 0) },
+			"in place, below the maximum":               func(o *outage) { recoverInPlace(o, 3) },
 			"more VMs than the maximum":                 recoverSurplus,
 			"a Worker is applied to the empty seed":     applyToEmptySeed,
 		} {
@@ -221,17 +223,24 @@ func recoverAfterLosses(o *outage) {
 	assert.Len(o.t, o.recovered.Retired, int(o.size/3))
 }
 
-// recoverInRoll stalls each drain, so a VM that is deleted meanwhile was swept.
-func recoverInRoll(o *outage, withSnapshot bool) {
-	o.start()
-	o.backUp()
-	old := o.Cloud.VMs()
-	boot := o.Cloud.Inject(actuatortest.Fault{StallBoot: true})
+// stallUpdate begins an update whose surge does not boot, and puts its spec into the backup.
+func (o *outage) stallUpdate() (boot func()) {
+	o.t.Helper()
+	boot = o.Cloud.Inject(actuatortest.Fault{StallBoot: true})
 	o.SetImage("2.0.0")
 	o.deploy()
 	o.stopReconcile = o.inBackground(o.from.serveListing).stop
 	o.from.AwaitPhaseCounts(map[machinev1alpha1.MachinePhase]int{machinev1alpha1.MachineRunning: int(o.size), machinev1alpha1.MachinePending: 3})
 	o.backup.Worker.Spec = o.from.Worker().Spec
+	return boot
+}
+
+// recoverInRoll stalls each drain, so a VM that is deleted meanwhile was swept.
+func recoverInRoll(o *outage, withSnapshot bool) {
+	o.start()
+	o.backUp()
+	old := o.Cloud.VMs()
+	boot := o.stallUpdate()
 	if !withSnapshot {
 		o.backUpSpecOnly()
 	}
@@ -252,6 +261,28 @@ func recoverInRoll(o *outage, withSnapshot bool) {
 		assert.Len(o.t, o.gone(), 3, "only the surge goes")
 		assert.Empty(o.t, o.Cloud.Ledger().Since(o.atDeath).Created)
 	}
+	o.healthy = o.Cloud.VMs()
+}
+
+// recoverInPlace leaves room for so many more replicas. The surge counts as those, and has to be added again.
+func recoverInPlace(o *outage, room int32) {
+	o.Pools[0].UpdateStrategy, o.Pools[0].Maximum = new(gardencorev1beta1.AutoInPlaceUpdate), o.size+room
+	o.start()
+	o.backUp()
+	old := o.Cloud.VMs()
+	boot := o.stallUpdate()
+	o.die()
+
+	recovery := o.recover()
+	o.awaitMCM()
+	require.Empty(o.t, o.gone(), "VMs went before the surge had joined")
+	require.Empty(o.t, o.to.terminating(), "drains began before the surge had joined")
+	boot()
+	o.await(recovery)
+	since := o.Cloud.Ledger().Since(o.atDeath)
+	assert.Len(o.t, since.Created, int(room))
+	assert.Len(o.t, since.Deleted, 3, "the surge replaces one node in each zone")
+	assert.Subset(o.t, old, since.Deleted)
 	o.healthy = o.Cloud.VMs()
 }
 
