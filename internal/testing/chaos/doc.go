@@ -5,7 +5,7 @@
 // TestRandom interleaves the controllers, stale reads, the autoscaler and faults,
 // over three seeds:
 //
-//	CHAOS_RUNS=10000 go test -run TestRandom -timeout 1h ./internal/testing/chaos
+//	CHAOS_RUNS=10000 go test -run TestRandom -timeout 2h ./internal/testing/chaos
 //	CHAOS_SEED=17 go test -run TestRandom ./internal/testing/chaos
 //
 // The second command replays one run. A failed run prints its last writes.
