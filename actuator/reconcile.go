@@ -57,6 +57,8 @@ type reconciliation struct {
 	unconfirmed bool
 	// hasLeftovers says that some of them may have to be cleaned up.
 	hasLeftovers bool
+	// lowered names the adopted Machines that a scale-down is to delete first.
+	lowered []string
 	// needsMCM says that MCM has work to do.
 	needsMCM bool
 }
@@ -96,6 +98,7 @@ func (o *operation) reconcile(ctx context.Context) error {
 		r.startMCM,
 		r.waitForDeletedDeployments,
 		r.awaitMachines,
+		r.resetPriorities,
 		r.cleanUp,
 		r.stopMCMIfHibernating,
 		r.failIfHeldBack,

@@ -3,6 +3,7 @@ package actuator
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -105,5 +106,24 @@ func (r *reconciliation) awaitAdoptedMachines(ctx context.Context) error {
 	if err := r.confirm(ctx); err != nil {
 		return err
 	}
+	r.lowered = kube.Names(adopted)
 	return machines.LowerPriority(ctx, r.client, adopted)
+}
+
+// resetPriorities comes after that scale-down. In a later one, MCM would otherwise delete an
+// adopted Machine that serves before one that has no VM.
+func (r *reconciliation) resetPriorities(ctx context.Context) error {
+	if len(r.lowered) == 0 {
+		return nil
+	}
+	return kube.OnConflict(func() error {
+		live, err := r.readLive(ctx, machines.Machines)
+		if err != nil {
+			return err
+		}
+		if err := r.confirm(ctx); err != nil {
+			return err
+		}
+		return machines.ResetPriority(ctx, r.client, kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return slices.Contains(r.lowered, m.Name) }))
+	})
 }

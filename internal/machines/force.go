@@ -56,6 +56,20 @@ func LowerPriority(ctx context.Context, c client.Writer, all []*machinev1alpha1.
 	})
 }
 
+// ResetPriority undoes [LowerPriority].
+func ResetPriority(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
+	lowered := kube.Filter(all, func(m *machinev1alpha1.Machine) bool { return m.Annotations[PriorityAnnotation] == "2" })
+	return steps.EachInParallel(ctx, lowered, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
+		changed := machine.DeepCopy()
+		changed.Annotations[PriorityAnnotation] = "3"
+		// The autoscaler may have picked it since.
+		if err := c.Patch(ctx, changed, kube.LockedPatch(machine)); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("resetting the priority of %s: %w", kube.Describe(machine), err)
+		}
+		return nil
+	})
+}
+
 func relabel(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine, failure string, change func(*metav1.ObjectMeta)) error {
 	return steps.EachInParallel(ctx, all, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
 		changed := machine.DeepCopy()
