@@ -308,6 +308,30 @@ func TestAFailedRestoreStaysKnownWhenTheWorkerIsDeleted(t *testing.T) {
 	})
 }
 
+func TestADeleteDuringGardenletsRestoreNeverShowsAsSucceeded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := rig.Running(t)
+		untouched := source.Untouched()
+		r := source.Destination([]byte(`{"unknown":1}`))
+		r.UnderGardenlet("v1.148.1")
+		r.Cluster.Shoot.Status.LastOperation = &gardencorev1beta1.LastOperation{
+			Type: gardencorev1beta1.LastOperationTypeRestore, State: gardencorev1beta1.LastOperationStateProcessing,
+		}
+		r.StoreCluster()
+		start(r, nil)
+		versions := history(r)
+		require.NoError(t, r.Client.Delete(t.Context(), r.Worker()))
+		pass(time.Minute)
+
+		assert.True(t, apierrors.IsNotFound(r.Client.Get(t.Context(), r.Key, &extensionsv1alpha1.Worker{})))
+		require.NotEmpty(t, versions())
+		for _, version := range versions() {
+			assert.NotEqual(t, gardencorev1beta1.LastOperationStateSucceeded, version.Status.LastOperation.State)
+		}
+		untouched()
+	})
+}
+
 func TestForceDeletionDoesNotWaitForTheCloud(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t)

@@ -111,7 +111,7 @@ func (j *job) end(ctx context.Context, failure error) error {
 		}
 		return errors.Join(failure, err)
 	}
-	if err := j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateSucceeded, 100, fmt.Sprintf("%s succeeded", j.operation), nil); err != nil {
+	if err := j.reportSuccess(ctx); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	logr.FromContextOrDiscard(ctx).Info("Finished the operation", "operation", j.operation)
@@ -127,6 +127,15 @@ func (j *job) end(ctx context.Context, failure error) error {
 		}
 		return j.acknowledge(live)
 	}))
+}
+
+// reportSuccess leaves out a Delete while gardenlet restores the Shoot. Gardenlet takes any
+// operation that has succeeded for the Restore, and would not create the Worker again.
+func (j *job) reportSuccess(ctx context.Context) error {
+	if j.operation == opDelete && shoot.Unfinished(j.cluster, opRestore) {
+		return nil
+	}
+	return j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateSucceeded, 100, fmt.Sprintf("%s succeeded", j.operation), nil)
 }
 
 // acknowledge removes the annotation, unless it is a newer request by now.
