@@ -7,6 +7,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -151,7 +152,11 @@ func (z *zone) oldMachines() []*machinev1alpha1.Machine {
 		if set := sets[machines.Owner(machine, "MachineSet")]; set != nil {
 			return z.outdated(set)
 		}
-		return machine.DeletionTimestamp != nil && machine.Spec.Class.Name != z.Desired.Spec.Template.Spec.Class.Name
+		// After a move, MCM may empty a set before that has adopted its Machines.
+		awaitsOldSet := slices.ContainsFunc(z.Sets, func(set *machinev1alpha1.MachineSet) bool {
+			return z.outdated(set) && set.Spec.Selector != nil && labels.SelectorFromSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(machine.Labels))
+		})
+		return awaitsOldSet || machine.DeletionTimestamp != nil && machine.Spec.Class.Name != z.Desired.Spec.Template.Spec.Class.Name
 	})
 }
 

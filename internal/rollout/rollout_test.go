@@ -192,3 +192,15 @@ func TestAClassThatAMachineOrASetUsesIsNoLeftover(t *testing.T) {
 	classes, _ = rollout.Leftovers(goal().Wanted, s.Objects)
 	assert.Equal(t, []string{"unused"}, kube.Names(classes), "MCM scales the old sets of a paused deployment")
 }
+
+func TestAMachineThatAnEmptiedSetHasYetToAdoptIsOld(t *testing.T) {
+	d := existing("d", 1)
+	d.Spec.Template.Spec.Class.Name = "new"
+	old := &machinev1alpha1.MachineSet{Spec: machinev1alpha1.MachineSetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"hash": "1"}}}}
+	old.Name, old.Spec.Template.Spec.Class.Name = "d-1", "old"
+	for hash, unfinished := range map[string]bool{"1": true, "2": false} {
+		machine := &machinev1alpha1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"hash": hash}}}
+		group := &machines.Group{Deployment: d, Sets: []*machinev1alpha1.MachineSet{old}, Machines: []*machinev1alpha1.Machine{machine}}
+		assert.Equal(t, unfinished, rollout.Unfinished(group), hash)
+	}
+}
