@@ -96,8 +96,9 @@ func (h *history) observe(s *seed, before, after *worker) {
 			p.peer, p.leaving, p.arriving = author.to, true, false
 		case before == nil || author.from.genuine():
 			p.peer, p.leaving, p.arriving = author.from, false, true
-			// A Move that puts its snapshot into a copy has taken that for its destination.
-			p.copied = p.copied && bytes.Equal(stateOf(before), stateOf(after))
+			// A Move that puts its snapshot into a copy, or restores one that has it, has taken that for its destination.
+			restores := before != nil && !asksForRestore(before) && asksForRestore(after)
+			p.copied = p.copied && bytes.Equal(stateOf(before), stateOf(after)) && !restores
 		default:
 			p.leaving, p.arriving = false, false
 		}

@@ -102,6 +102,12 @@ var remedies = []remedy{
 		r.rest()
 		purge(s, machineObjects(s)...)
 	}),
+	on(`conflicting machine objects .*: Machine ([\w-]+) .*; with machine-controller-manager stopped, remove their finalizers and delete them`, func(r *recovery, s *seed, match []string) {
+		if machine := apistore.Peek[*machinev1alpha1.Machine](s.store, match[1]); machine != nil && !s.mcmWanted() && !s.mcmRuns() {
+			r.note("** operator removes Machine %s in %s", machine.Name, s.name)
+			purge(s, machine)
+		}
+	}),
 	on(`restore the Worker in this seed, and then migrate it again`, func(r *recovery, s *seed, _ []string) {
 		s = cmp.Or(r.from, s)
 		if s.hasWorker() {
@@ -129,7 +135,7 @@ var remedies = []remedy{
 		r.must(putState(r.ctx, r.from.store, []byte(emptyState)))
 	}),
 	on(`the source has no (?:such )?Worker`, func(r *recovery, _ *seed, _ []string) { r.forget() }),
-	on(`restore it in the one seed|^migrated$`, func(r *recovery, s *seed, _ []string) {
+	on(`restore it in the one seed|adopt them by annotating the Worker|^migrated$`, func(r *recovery, s *seed, _ []string) {
 		if r.from == nil && s.hasWorker() {
 			s.ask(v1beta1constants.GardenerOperationRestore)
 		}
