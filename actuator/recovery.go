@@ -16,6 +16,7 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/shoot"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -117,13 +118,30 @@ func (r *reconciliation) resetPriorities(ctx context.Context) error {
 		return nil
 	}
 	return kube.OnConflict(func() error {
-		live, err := r.readLive(ctx, machines.Machines)
-		if err != nil {
-			return err
+		var kept []*machinev1alpha1.Machine
+		// A deployment can be ready before its set has chosen the Machines to delete.
+		if _, err := r.poll(ctx, machines.Tree, func(seen *machines.Objects) (wait.Status, error) {
+			groups, _ := seen.Groups()
+			kept = nil
+			for _, change := range r.applied.Wanted {
+				group := groups[change.Desired.Name]
+				if group == nil || change.Surplus > 0 || change.Desired.Spec.Paused || rollout.Unfinished(group) {
+					continue
+				}
+				staying := kube.Filter(group.Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp == nil })
+				lowered := kube.Filter(staying, func(m *machinev1alpha1.Machine) bool { return slices.Contains(r.lowered, m.Name) })
+				if len(lowered) > 0 && len(staying) > int(group.Deployment.Spec.Replicas) {
+					return wait.For("machine-controller-manager to scale %s down", group.Deployment.Name), nil
+				}
+				kept = append(kept, lowered...)
+			}
+			return wait.Status{}, nil
+		}); err != nil {
+			return r.explain(ctx, err)
 		}
 		if err := r.confirm(ctx); err != nil {
 			return err
 		}
-		return machines.ResetPriority(ctx, r.client, kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return slices.Contains(r.lowered, m.Name) }))
+		return machines.ResetPriority(ctx, r.client, kept)
 	})
 }

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -85,12 +84,9 @@ func (r *replay) discard(ctx context.Context, object client.Object, hasClass boo
 
 // discardEmptyMachines removes those that an MCM has created in the middle of a release,
 // when it had no class to create VMs from. They would compete with the saved ones.
-// It also removes those of a drained pool that a stale replica has created again.
 func (r *replay) discardEmptyMachines(ctx context.Context) error {
 	planned := kube.ByName(r.plan.machines)
-	empty := kube.Filter(r.live.Machines, func(m *machinev1alpha1.Machine) bool {
-		return planned[m.Name] == nil && (!machines.HasVM(m) || r.hasDrained(m))
-	})
+	empty := kube.Filter(r.live.Machines, func(m *machinev1alpha1.Machine) bool { return planned[m.Name] == nil && !machines.HasVM(m) })
 	if len(r.live.Classes) > 0 || len(empty) == 0 {
 		return nil
 	}
@@ -101,13 +97,4 @@ func (r *replay) discardEmptyMachines(ctx context.Context) error {
 	return steps.EachInParallel(ctx, empty, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
 		return r.discard(ctx, machine, false)
 	})
-}
-
-// hasDrained reports whether an earlier snapshot had the Machine as being deleted, and its
-// class is gone since. MCM cannot delete a Machine without its class.
-func (r *replay) hasDrained(machine *machinev1alpha1.Machine) bool {
-	class := machine.Spec.Class.Name
-	_, restored := r.plan.oldClasses[class]
-	generated := slices.ContainsFunc(r.generated, func(d delegate.MachineDeployment) bool { return d.ClassName == class })
-	return wasDeleting(machine) && !seenByMCM(machine) && !restored && !generated
 }

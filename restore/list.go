@@ -59,6 +59,7 @@ func (r *replay) compareWithCloud(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		_, live = r.separateStale(live)
 		if r.leftByEarlierAttempt(live) {
 			a.remember(live.Machines, vms)
 		} else {

@@ -84,6 +84,17 @@ func newPlan(goal rollout.Goal, generated delegate.MachineDeployments, snapshot 
 	return p, nil
 }
 
+func (p *plan) setOrigin(origin string) {
+	annotation := labels.Set{machines.OriginAnnotation: origin}
+	for _, object := range slices.Concat(kube.Objects(p.machines), kube.Objects(p.sets), kube.Objects(p.removed)) {
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), annotation))
+	}
+	for name, saved := range p.goal.Saved {
+		saved.Annotations = labels.Merge(saved.Annotations, annotation)
+		p.goal.Saved[name] = saved
+	}
+}
+
 func mayHaveVMs(saved *state.Deployment) bool {
 	return slices.ContainsFunc(kube.Pointers(saved.Machines), func(m *machinev1alpha1.Machine) bool { return machines.HasVM(m) || !wasDeleting(m) })
 }

@@ -51,6 +51,7 @@ func (r *replay) run(ctx context.Context) error {
 		r.markReplaying,
 		r.stopMCM,
 		r.readLive,
+		r.releaseStaleObjects,
 		r.releaseEarlierAttempt,
 		r.refuseConflicts,
 		r.releaseEarlyClasses,
@@ -95,6 +96,7 @@ func (r *replay) makePlan(context.Context) (err error) {
 	if r.plan, err = newPlan(r.goal(), r.generated, r.snapshot, r.grown, r.served); err != nil {
 		return err
 	}
+	r.plan.setOrigin(r.view.Origin())
 	r.result.LeftOut = append(r.result.LeftOut, r.plan.leftOut...)
 	return nil
 }
@@ -102,6 +104,14 @@ func (r *replay) makePlan(context.Context) (err error) {
 func (r *replay) markReplaying(ctx context.Context) error {
 	logr.FromContextOrDiscard(ctx).Info("Restoring the machine objects from the snapshot", "machines", len(r.plan.machines), "leftOut", len(r.result.LeftOut))
 	return r.view.MarkReplaying(ctx, r.client)
+}
+
+// restart comes before objects are removed that another replica's replay may count on.
+func (r *replay) restart(ctx context.Context) error {
+	if err := r.view.RestartReplay(ctx, r.client); err != nil {
+		return err
+	}
+	return r.stopMCM(ctx) // The fence must be that of the new mark.
 }
 
 // stopMCM holds invariant 3.
@@ -127,6 +137,10 @@ func (r *replay) releaseEarlyClasses(ctx context.Context) error {
 	if r.served || len(r.live.Classes) == 0 || !slices.ContainsFunc(r.plan.machines, func(m *machinev1alpha1.Machine) bool { return present[m.Name] == nil }) {
 		return nil
 	}
+	return r.releaseClasses(ctx)
+}
+
+func (r *replay) releaseClasses(ctx context.Context) error {
 	early := release.Release{Client: r.client, Worker: r.worker, Permit: func(ctx context.Context, _ *machines.Objects) error { return r.confirm(ctx) }}
 	return early.Classes(ctx)
 }

@@ -18,20 +18,16 @@ import (
 )
 
 // This file handles a retry whose plan is not that of the earlier attempt, because the
-// cloud's list or the backup has changed. It also handles the objects that a stale replica
-// has created from the snapshot of an earlier move.
+// cloud's list or the backup has changed.
 
 // leftByEarlierAttempt reports whether a replay has created the objects, and MCM has served none.
-// Before the first attempt, Machines alone may be an operator's.
 func (r *replay) leftByEarlierAttempt(live *machines.Objects) bool {
-	return (r.retry || len(live.Sets)+len(live.Deployments) > 0) &&
-		!slices.ContainsFunc(live.Machines, seenByMCM) &&
+	return r.retry &&
+		!slices.ContainsFunc(live.Machines, func(m *machinev1alpha1.Machine) bool {
+			return m.Status.CurrentStatus.Phase != "" || len(m.OwnerReferences) > 0
+		}) &&
 		!slices.ContainsFunc(live.Sets, machines.Held) &&
 		!slices.ContainsFunc(live.Deployments, machines.Held)
-}
-
-func seenByMCM(machine *machinev1alpha1.Machine) bool {
-	return machine.Status.CurrentStatus.Phase != "" || len(machine.OwnerReferences) > 0
 }
 
 // remember adopts the VMs of an earlier attempt that neither the list nor the snapshot has
@@ -69,13 +65,15 @@ func (a *adoption) remember(earlier []*machinev1alpha1.Machine, vms []delegates.
 // releaseEarlierAttempt removes its objects if they are not the planned ones. A mixture of
 // two plans would have MCM create and delete VMs.
 func (r *replay) releaseEarlierAttempt(ctx context.Context) error {
-	if !r.leftByEarlierAttempt(r.live) || !r.mayStartAgain() || r.plan.includes(r.live) {
+	_, lists := r.delegate.(delegate.VMLister)
+	planned := kube.ByName(r.plan.machines)
+	// Without a list, a Machine that the plan lacks may be all that keeps its VM.
+	replannable := lists || r.worker.Annotations[lifecycle.RecoveryAnnotation] != "" &&
+		!slices.ContainsFunc(r.live.Machines, func(m *machinev1alpha1.Machine) bool { return planned[m.Name] == nil })
+	if !replannable || !r.leftByEarlierAttempt(r.live) || r.plan.includes(r.live) {
 		return nil
 	}
-	if err := r.view.RestartReplay(ctx, r.client); err != nil {
-		return err
-	}
-	if err := r.stopMCM(ctx); err != nil { // The fence must be that of the new mark.
+	if err := r.restart(ctx); err != nil {
 		return err
 	}
 	earlier := release.Release{
@@ -87,20 +85,6 @@ func (r *replay) releaseEarlierAttempt(ctx context.Context) error {
 	}
 	r.live = &machines.Objects{}
 	return nil
-}
-
-// mayStartAgain reports whether the plan can take the place of all live objects.
-func (r *replay) mayStartAgain() bool {
-	if !r.retry && r.plan.conflicts(r.live) != nil {
-		return false
-	}
-	if _, lists := r.delegate.(delegate.VMLister); lists {
-		return true
-	}
-	// Without a list, only a recovery changes its plan, and a Machine that the plan lacks may be all that keeps its VM.
-	planned := kube.ByName(r.plan.machines)
-	return (!r.retry || r.worker.Annotations[lifecycle.RecoveryAnnotation] != "") &&
-		!slices.ContainsFunc(r.live.Machines, func(m *machinev1alpha1.Machine) bool { return planned[m.Name] == nil })
 }
 
 // includes reports whether each live object is as the plan would create it.

@@ -83,7 +83,12 @@ func (d *Deployment) sort() {
 
 // portable returns the part of an object's metadata that holds in any cluster.
 func portable(m *metav1.ObjectMeta) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, Labels: m.Labels, Annotations: m.Annotations}
+	kept := metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, Labels: m.Labels, Annotations: m.Annotations}
+	if _, replayed := m.Annotations[machines.OriginAnnotation]; replayed {
+		kept.Annotations = maps.Clone(m.Annotations)
+		delete(kept.Annotations, machines.OriginAnnotation)
+	}
+	return kept
 }
 
 func portableMachine(m *metav1.ObjectMeta, spec *machinev1alpha1.MachineSpec) machinev1alpha1.Machine {

@@ -181,6 +181,7 @@ func deploymentOf(group *machines.Group, classes map[string]*machinev1alpha1.Mac
 	delete(d.Labels, "freeze")
 	delete(d.Annotations, machines.RevisionAnnotation)
 	delete(d.Annotations, corev1.LastAppliedConfigAnnotation)
+	delete(d.Annotations, machines.OriginAnnotation)
 	names := sets.New(live.Spec.Template.Spec.Class.Name)
 	for _, set := range group.Sets {
 		names.Insert(set.Spec.Template.Spec.Class.Name)

@@ -27,6 +27,9 @@ const (
 	SecretFinalizer = "machine.sapcloud.io/machine-controller"
 )
 
+// OriginAnnotation is on each Machine, set and deployment that a replay has created, and names that replay.
+const OriginAnnotation = "workerkit.github.io/origin"
+
 // RecoveredLabel is on a Machine that a restore has taken from the cloud's list, not
 // from the snapshot. Its values follow.
 const (
