@@ -65,6 +65,7 @@ func RunSecondActors(t *testing.T, world ExtensionWorld) {
 		"a copy of a moved Worker is not reconciled":            copyIsNotReconciled,
 		"a stale replica returns from a provider call":          staleReplicaInProviderCall,
 		"a stale replica writes a class":                        staleReplicaWritesClass,
+		"a stale replica restores a smaller deployment":         staleReplicaRestoresSmallerDeployment,
 		"one of two Moves to different seeds is refused":        oneOfTwoMovesIsRefused,
 		"the destination is deleted while its Restore fails":    destinationDeletedWhileRestoreFails,
 		"the source is deleted while the Restore fails":         sourceDeletedWhileRestoreFails,

@@ -91,6 +91,24 @@ func staleReplicaWritesClass(t *testing.T, world ExtensionWorld) {
 	require.True(t, staleReconcileAfterMove(newMoveTest(t, world), func(call intercept.Call) bool { return call.Writes() && call.Kind == "MachineClass" }))
 }
 
+// staleReplicaRestoresSmallerDeployment goes on when the Worker has grown and left, and Move has checked the seed for its return.
+func staleReplicaRestoresSmallerDeployment(t *testing.T, world ExtensionWorld) {
+	m := newMoveTest(t, world)
+	m.handOver()
+	replica := m.to.startReplica(func(call intercept.Call) bool { return call.Verb == "create" && call.Kind == "MachineDeployment" })
+	require.True(t, replica.awaitFrozen())
+	m.to.startExtension()
+	m.move(m.from, m.to)
+	m.grow(m.to, fewVMs+2)
+	m.move(m.to, m.from)
+	m.to.stopExtension()
+	m.handOver()
+	replica.finish()
+	require.Equal(t, int32(fewVMs), m.to.Replicas()["cpu-z1"])
+	m.to.startExtension()
+	m.move(m.from, m.to)
+}
+
 // staleReconcileDuringMove goes on while the source still has its Worker.
 func staleReconcileDuringMove(m *moveTest, at callMatcher) bool {
 	replica := m.freezeReconcile(at)
