@@ -128,7 +128,9 @@ func (r *reconciliation) resetPriorities(ctx context.Context) error {
 				if group == nil || change.Surplus > 0 || change.Desired.Spec.Paused || rollout.Unfinished(group) {
 					continue
 				}
-				staying := kube.Filter(group.Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp == nil })
+				staying := kube.Filter(group.Machines, func(m *machinev1alpha1.Machine) bool {
+					return m.DeletionTimestamp == nil && machines.Owner(m, "MachineSet") != ""
+				})
 				lowered := kube.Filter(staying, func(m *machinev1alpha1.Machine) bool { return slices.Contains(r.lowered, m.Name) })
 				if len(lowered) > 0 && len(staying) > int(group.Deployment.Spec.Replicas) {
 					return wait.For("machine-controller-manager to scale %s down", group.Deployment.Name), nil

@@ -9,8 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/workerkit/workerkit/delegate"
+	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/delegates"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/release"
@@ -27,6 +29,11 @@ type replay struct {
 	// served says that the seed's own objects have taken the snapshot's place.
 	served   bool
 	snapshot *state.Snapshot
+	origin   lifecycle.Origin
+	// savedIDs has the provider IDs by Machine, as the snapshot had them before the cloud's list corrected it.
+	savedIDs map[string]string
+	// annotated says that the snapshot has what Migrate writes on the sets. Gardenlet's periodic one does not.
+	annotated bool
 	// wanted differs from generated in the classes that the roll guard keeps.
 	generated, wanted delegate.MachineDeployments
 	kept              rollout.Refusals
@@ -71,8 +78,17 @@ func (r *replay) run(ctx context.Context) error {
 }
 
 func (r *replay) loadSnapshot(ctx context.Context) (err error) {
-	r.snapshot, err = r.load(ctx)
-	return err
+	if r.snapshot, err = r.load(ctx); err != nil {
+		return err
+	}
+	r.origin, r.savedIDs = r.view.Origin(), map[string]string{}
+	for _, machine := range r.snapshot.Machines() {
+		r.savedIDs[machine.Name] = machine.Spec.ProviderID
+	}
+	for _, saved := range r.snapshot.MachineDeployments {
+		r.annotated = r.annotated || carry.Read(saved.MachineSets) != nil
+	}
+	return nil
 }
 
 func (r *replay) callHook(ctx context.Context) error {
@@ -96,7 +112,7 @@ func (r *replay) makePlan(context.Context) (err error) {
 	if r.plan, err = newPlan(r.goal(), r.generated, r.snapshot, r.grown, r.served); err != nil {
 		return err
 	}
-	r.plan.setOrigin(r.view.Origin())
+	r.plan.setOrigin(r.origin.String())
 	r.result.LeftOut = append(r.result.LeftOut, r.plan.leftOut...)
 	return nil
 }

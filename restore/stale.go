@@ -2,36 +2,35 @@ package restore
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
+	"github.com/workerkit/workerkit/internal/release"
 	"github.com/workerkit/workerkit/internal/steps"
 )
 
 // This file handles the objects that a stale replica has created from the snapshot of an
 // earlier move. Their replicas and Machines are out of date, so MCM would delete healthy VMs.
 
-// separateStale returns those objects, and the others.
+// separateStale returns those objects, and the others. It returns none if that could cost a VM.
 func (r *replay) separateStale(live *machines.Objects) (stale []client.Object, others *machines.Objects) {
-	if r.served {
+	staleDeployment := func(d *machinev1alpha1.MachineDeployment) bool { return !machines.Held(d) && r.isOfEarlierReplay(d) }
+	staleSet := func(s *machinev1alpha1.MachineSet) bool { return !machines.Held(s) && r.isOfEarlierReplay(s) }
+	staleMachine := func(m *machinev1alpha1.Machine) bool {
+		return m.Status.CurrentStatus.Phase == "" && r.isOfEarlierReplay(m)
+	}
+	staleMachines := kube.Filter(live.Machines, staleMachine)
+	if r.served || slices.ContainsFunc(staleMachines, r.mayKeepVM) {
 		return nil, live
 	}
-	superseded := r.view.Supersedes()
-	isStale := func(object client.Object) bool {
-		return len(object.GetOwnerReferences()) == 0 && superseded(object.GetAnnotations()[machines.OriginAnnotation])
-	}
-	staleDeployment := func(d *machinev1alpha1.MachineDeployment) bool { return !machines.Held(d) && isStale(d) }
-	staleSet := func(s *machinev1alpha1.MachineSet) bool { return !machines.Held(s) && isStale(s) }
-	staleMachine := func(m *machinev1alpha1.Machine) bool { return m.Status.CurrentStatus.Phase == "" && isStale(m) }
-	stale = slices.Concat(
-		kube.Objects(kube.Filter(live.Deployments, staleDeployment)),
-		kube.Objects(kube.Filter(live.Sets, staleSet)),
-		kube.Objects(kube.Filter(live.Machines, staleMachine)),
-	)
+	stale = slices.Concat(kube.Objects(kube.Filter(live.Deployments, staleDeployment)), kube.Objects(kube.Filter(live.Sets, staleSet)), kube.Objects(staleMachines))
 	return stale, &machines.Objects{
 		Deployments: slices.DeleteFunc(slices.Clone(live.Deployments), staleDeployment),
 		Sets:        slices.DeleteFunc(slices.Clone(live.Sets), staleSet),
@@ -39,12 +38,36 @@ func (r *replay) separateStale(live *machines.Objects) (stale []client.Object, o
 	}
 }
 
+func originOf(object client.Object) (lifecycle.Origin, bool) {
+	return lifecycle.ParseOrigin(object.GetAnnotations()[machines.OriginAnnotation])
+}
+
+func (r *replay) isOfEarlierReplay(object client.Object) bool {
+	origin, replayed := originOf(object)
+	return replayed && len(object.GetOwnerReferences()) == 0 && (r.view.IsOfAnotherWorker(origin) || r.view.SealIsNewerThan(origin))
+}
+
+// mayKeepVM reports whether a Machine of an earlier replay may be all that keeps a VM, as if the snapshot is a backup.
+func (r *replay) mayKeepVM(machine *machinev1alpha1.Machine) bool {
+	if id, saved := r.savedIDs[machine.Name]; saved && id == machine.Spec.ProviderID || wasDeleting(machine) {
+		return false
+	}
+	origin, _ := originOf(machine)
+	_, lists := r.delegate.(delegate.VMLister)
+	gone := r.view.SealIsNewerThan(origin) || lists && r.annotated && r.view.GardenletHasReplaced(origin, r.origin)
+	return !gone
+}
+
 func (r *replay) releaseStaleObjects(ctx context.Context) error {
 	stale, _ := r.separateStale(r.live)
 	if len(stale) == 0 {
 		return nil
 	}
-	return steps.Run(ctx, r.restart, r.releaseClasses, func(ctx context.Context) error {
-		return steps.EachInParallel(ctx, stale, func(ctx context.Context, object client.Object) error { return r.discard(ctx, object, false) })
-	}, r.readLive)
+	remove := func(ctx context.Context, object client.Object) error {
+		if err := release.Remove(ctx, r.client, object); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("removing %s, which is left from an earlier move: %w", kube.Describe(object), err)
+		}
+		return nil
+	}
+	return steps.Run(ctx, r.restart, r.releaseClasses, func(ctx context.Context) error { return steps.EachInParallel(ctx, stale, remove) }, r.readLive)
 }

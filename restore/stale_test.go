@@ -2,6 +2,7 @@ package restore_test
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -15,11 +16,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
+	"github.com/workerkit/workerkit/internal/carry"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/testing/rig"
+	"github.com/workerkit/workerkit/internal/workers"
 	"github.com/workerkit/workerkit/state"
 )
 
@@ -31,9 +35,22 @@ func captured(source *rig.Rig) []byte {
 	return saved
 }
 
+func ownsState(r *rig.Rig) bool { return state.OwnerAuto.Resolve(r.Cluster) == state.OwnerExtension }
+
+// listOnly has the provider's list miss the VMs of all other Machines.
+func listOnly(r *rig.Rig, known map[string]string) {
+	editedList(r, func(listed map[string]string) {
+		maps.DeleteFunc(listed, func(_, name string) bool { return known[name] == "" })
+	})
+}
+
 // replayedObjects returns what a replay would create from the Worker's objects as they are now.
 func replayedObjects(source *rig.Rig) *machines.Objects {
-	earlier := source.Destination(captured(source))
+	saved := captured(source)
+	if ownsState(source) {
+		saved = backUp(source)
+	}
+	earlier := source.Destination(saved)
 	earlier.FailStartOfMCM()
 	require.ErrorIs(source.T, earlier.Restore(), rig.ErrInjected)
 	return earlier.Objects()
@@ -52,11 +69,15 @@ func createLate(r *rig.Rig, late *machines.Objects) {
 
 // movedByOwner returns the destination of a move by the extension, or by a gardenlet.
 func movedByOwner(source *rig.Rig) *rig.Rig {
-	if state.OwnerAuto.Resolve(source.Cluster) == state.OwnerExtension {
+	if ownsState(source) {
 		return source.Moved()
 	}
+	return restoredByGardenlet(source, captured(source))
+}
+
+func restoredByGardenlet(source *rig.Rig, saved []byte) *rig.Rig {
 	source.StopMCM()
-	r := source.Destination(captured(source))
+	r := source.Destination(saved)
 	r.Cluster.Shoot.Status.LastOperation = &gardencorev1beta1.LastOperation{
 		Type: gardencorev1beta1.LastOperationTypeRestore, State: gardencorev1beta1.LastOperationStateProcessing,
 	}
@@ -110,6 +131,15 @@ func TestObjectsOfAnEarlierMoveTouchNoVM(t *testing.T) {
 						r.ListVMs()
 					}
 					createLate(r, late)
+					if !lists && !ownsState(r) && slices.ContainsFunc(late.Machines, func(m *machinev1alpha1.Machine) bool {
+						return want[m.Name] == "" && m.Annotations[state.DeletingAnnotation] == ""
+					}) {
+						// Nothing shows that their VMs are gone.
+						r.FailStartOfMCM()
+						require.ErrorIs(t, r.Restore(), rig.ErrInjected)
+						assert.Subset(t, r.Machines(), rig.IDs(late.Machines))
+						return
+					}
 					untouched := r.Untouched()
 					require.NoError(t, r.Restore())
 					untouched()
@@ -145,19 +175,87 @@ func TestABackupDoesNotOutdateTheObjectsOfAnotherReplay(t *testing.T) {
 		old, known := captured(source), source.Machines()
 		source.Autoscale(3)
 		late, r := replayedObjects(source), afterDeath(source, old)
-		editedList(r, func(listed map[string]string) {
-			for id, name := range listed {
-				if known[name] == "" {
-					delete(listed, id)
-				}
-			}
-		})
+		listOnly(r, known)
 		createLate(r, late)
 		untouched := r.Untouched()
 		require.NoError(t, r.Restore())
 		untouched()
 		assert.Len(t, r.Machines(), 3)
 	}, rig.Pool("cpu", 2, 5, "a"))
+}
+
+func TestAnOlderShootStateDoesNotOutdateTheObjectsOfAnotherReplay(t *testing.T) {
+	for name, periodic := range map[string]bool{"a Migrate's, without a list": false, "a periodic one, with a list that misses the VM": true} {
+		rig.Test(t, name, func(t *testing.T) {
+			source := rig.New(t, rig.Pool("cpu", 2, 5, "a"))
+			source.UnderGardenlet("v1.148.1")
+			source.StartMCM()
+			require.NoError(t, source.Reconcile())
+			old, known := captured(source), source.Machines()
+			source.Autoscale(3)
+			late, r := replayedObjects(source), restoredByGardenlet(source, old)
+			if periodic {
+				snapshot := r.Saved()
+				for _, saved := range snapshot.MachineDeployments {
+					carry.Take(saved.MachineSets)
+				}
+				plain, err := state.Encode(snapshot)
+				require.NoError(t, err)
+				r.SetState(plain)
+				listOnly(r, known)
+			}
+			createLate(r, late)
+			untouched := r.Untouched()
+			require.NoError(t, r.Restore())
+			untouched()
+			assert.Len(t, r.Machines(), 3)
+		})
+	}
+}
+
+func TestAnOldSealDoesNotOutdateAnAttemptWithoutSnapshot(t *testing.T) {
+	rig.Test(t, "the list misses a VM", func(t *testing.T) {
+		first := rig.Running(t, rig.Pool("cpu", 2, 5, "a"))
+		source := first.Moved()
+		require.NoError(t, source.Restore())
+		known := source.Machines()
+		source.Autoscale(3)
+		r := afterDeath(source, nil)
+		untouched := r.Untouched()
+		failAtDeployments(r)
+		r.SetState(workers.State(first.Worker()))
+		listOnly(r, known)
+		require.NoError(t, r.Restore())
+		untouched()
+		assert.Len(t, r.Machines(), 3)
+	})
+}
+
+func TestRemovingAStaleMachineLeavesItsSuccessorAlone(t *testing.T) {
+	rig.Test(t, "another replica replays it as draining", func(t *testing.T) {
+		source := rig.Running(t, rig.Pool("cpu", 2, 5, "a"))
+		source.Autoscale(3)
+		late := replayedObjects(source)
+		source.Cloud.Inject(actuatortest.Fault{StallDrain: true})
+		source.Autoscale(2)
+		name := kube.Filter(source.Objects().Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp != nil })[0].Name
+		r := source.Moved()
+		createLate(r, &machines.Objects{Machines: []*machinev1alpha1.Machine{kube.ByName(late.Machines)[name]}})
+		untouched := r.Untouched()
+		var overtaken atomic.Bool
+		r.Around = func(_ context.Context, call intercept.Call, do func() error) error {
+			err := do()
+			if call.Verb == "delete" && call.Kind == "Machine" && !overtaken.Swap(true) {
+				_, second := run(r)
+				require.NoError(t, second)
+			}
+			return err
+		}
+		_, err := run(r)
+		require.ErrorIs(t, err, lifecycle.ErrOvertaken)
+		assert.Contains(t, r.Machines(), name)
+		untouched()
+	})
 }
 
 func TestAMachineThatNoReplayHasCreatedStays(t *testing.T) {
@@ -182,10 +280,17 @@ func TestAMachineThatNoReplayHasCreatedStays(t *testing.T) {
 func TestAdoptedMachinesGetTheirPriorityBackAfterTheScaleDown(t *testing.T) {
 	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
 		source.Autoscale(3)
-		r := afterDeath(source, nil)
+		like, r := source.Objects().Machines[0], afterDeath(source, nil)
+		// No set adopts this one, so the scale-down leaves it.
+		special := &machinev1alpha1.Machine{ObjectMeta: r.Meta("special"), Spec: like.Spec}
+		vm, err := r.Cloud.CreateVM(special.Name, "")
+		require.NoError(t, err)
+		special.Spec.ProviderID, special.Labels = vm.ID, map[string]string{machines.NameLabel: like.Labels[machines.NameLabel]}
+		r.Create(special)
 		require.NoError(t, r.Restore())
-		require.Len(t, r.Machines(), 2)
-		for _, machine := range r.Objects().Machines {
+		adopted := kube.Filter(r.Objects().Machines, func(m *machinev1alpha1.Machine) bool { return m.Name != special.Name })
+		require.Len(t, adopted, 2)
+		for _, machine := range adopted {
 			assert.Equal(t, "3", machine.Annotations[machines.PriorityAnnotation], machine.Name)
 		}
 	}, rig.Pool("cpu", 2, 2, "a"))

@@ -115,7 +115,7 @@ func (r *Release) removeAll(ctx context.Context, objects []client.Object) error 
 		if object.GetDeletionTimestamp() != nil && !machines.Held(object) {
 			return nil
 		}
-		if err := r.remove(ctx, object); client.IgnoreNotFound(err) != nil {
+		if err := Remove(ctx, r.Client, object); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("removing %s from the seed: %w", kube.Describe(object), err)
 		}
 		mu.Lock()
@@ -127,13 +127,13 @@ func (r *Release) removeAll(ctx context.Context, objects []client.Object) error 
 	return err
 }
 
-// remove drops the finalizers first, and deletes only that version. A Machine that is
+// Remove drops the finalizers first, and deletes only that version. A Machine that is
 // deleted while it has them would lose its VM if the move were undone.
-func (r *Release) remove(ctx context.Context, object client.Object) error {
-	if err := machines.DropFinalizers(ctx, r.Client, object); err != nil || object.GetDeletionTimestamp() != nil {
+func Remove(ctx context.Context, c client.Writer, object client.Object) error {
+	if err := machines.DropFinalizers(ctx, c, object); err != nil || object.GetDeletionTimestamp() != nil {
 		return err
 	}
-	return r.Client.Delete(ctx, object, kube.SameVersion(object))
+	return c.Delete(ctx, object, kube.SameVersion(object))
 }
 
 // freeSecrets drops MCM's finalizers from the secrets that stay: the credentials,
