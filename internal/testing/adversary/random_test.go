@@ -83,6 +83,10 @@ func TestRareRuns(t *testing.T) {
 		"a stale replica finishes a replay that a retry removes":        8289,
 		"a backup has a VM over the maximum that is gone":               1681,
 		"a stale replica reports a failure after the success":           6697,
+		"a stale replica creates a smaller deployment before a replay":  9944,
+		"a stale replica creates an adopted Machine that has drained":   7351,
+		"a stale replica replays before gardenlet moves the Shoot back": 3147,
+		"the Worker is deleted while gardenlet waits for its Restore":   8574,
 	} {
 		assert.Empty(t, play(t, number).failure, name)
 	}
