@@ -100,13 +100,8 @@ func (j *job) method() func(context.Context, logr.Logger, *extensionsv1alpha1.Wo
 
 func (j *job) end(ctx context.Context, failure error) error {
 	if failure != nil {
-		description := fmt.Sprintf("%s failed: %v", j.operation, failure)
-		paused := errors.Is(failure, rollout.ErrPaused)
-		if paused {
-			description = fmt.Sprintf("%s cannot finish: %v", j.operation, failure)
-		}
-		err := j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateError, 50, description, failure)
-		if err != nil && paused {
+		err := j.setLastOperation(ctx, gardencorev1beta1.LastOperationStateError, 50, describeFailure(j.operation, failure), failure)
+		if err != nil && errors.Is(failure, rollout.ErrPaused) {
 			return err // without ErrPaused, which would not be retried
 		}
 		return errors.Join(failure, err)

@@ -2,7 +2,9 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/prose"
+	"github.com/workerkit/workerkit/internal/rollout"
 	"github.com/workerkit/workerkit/internal/wait"
 	"github.com/workerkit/workerkit/internal/workers"
 )
@@ -25,6 +28,16 @@ const (
 	// progressInterval is the least time between two progress writes.
 	progressInterval = 10 * time.Second
 )
+
+// heldBack matches what [describeFailure] says of a pause, or of the roll guard's refusal, if nothing else has failed.
+var heldBack = regexp.MustCompile(`^\w+ (cannot finish: |failed: ` + rollout.ErrUnaskedRoll.Error() + `)`)
+
+func describeFailure(operation gardencorev1beta1.LastOperationType, failure error) string {
+	if errors.Is(failure, rollout.ErrPaused) {
+		return fmt.Sprintf("%s cannot finish: %v", operation, failure)
+	}
+	return fmt.Sprintf("%s failed: %v", operation, failure)
+}
 
 // setLastOperation records the start of the operation, or how it ended.
 func (j *job) setLastOperation(ctx context.Context, outcome gardencorev1beta1.LastOperationState, percent int32, description string, failure error) error {
@@ -113,8 +126,13 @@ func (j *job) writeProgress(ctx context.Context, status wait.Status) {
 	if status.Total > 0 {
 		percent += 98 * status.Updated / status.Total
 	}
-	last := j.lastOperation(gardencorev1beta1.LastOperationStateProcessing, percent, status.String())
-	if err := workers.MergeStatus(ctx, j.client, j.asked.DeepCopy(), map[string]any{"lastOperation": last}); err != nil && ctx.Err() == nil {
+	fields := map[string]any{"lastOperation": j.lastOperation(gardencorev1beta1.LastOperationStateProcessing, percent, status.String())}
+	// Gardenlet fails after 30 seconds of any last error, so it would report a resumed roll as
+	// paused for as long as that takes. If the roll is still held back, this operation ends by saying so.
+	if earlier := j.asked.Status.LastError; earlier != nil && heldBack.MatchString(earlier.Description) {
+		fields["lastError"] = nil
+	}
+	if err := workers.MergeStatus(ctx, j.client, j.asked.DeepCopy(), fields); err != nil && ctx.Err() == nil {
 		logr.FromContextOrDiscard(ctx).Error(err, "Cannot report the progress")
 	}
 }
