@@ -57,8 +57,6 @@ type reconciliation struct {
 	unconfirmed bool
 	// hasLeftovers says that some of them may have to be cleaned up.
 	hasLeftovers bool
-	// lowered names the adopted Machines that a scale-down is to delete first.
-	lowered []string
 	// needsMCM says that MCM has work to do.
 	needsMCM bool
 }

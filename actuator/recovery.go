@@ -3,7 +3,6 @@ package actuator
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	v1beta1constants "github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -70,11 +69,16 @@ func (o *operation) announceAdoption(result *restore.Result) {
 	}
 }
 
+func (r *reconciliation) mayHaveAdopted() bool {
+	_, lists := r.delegate.(delegate.VMLister)
+	return lists && r.view.RestoreAsked && !r.goal.Hibernating
+}
+
 // awaitAdoptedMachines comes before a Restore scales a deployment with adopted VMs down to its
 // maximum. Until MCM has looked at a Machine, that may name the wrong node, and so would
 // not be drained. The adopted ones are then deleted first, because a list may name a VM that is gone.
 func (r *reconciliation) awaitAdoptedMachines(ctx context.Context) error {
-	if _, lists := r.delegate.(delegate.VMLister); !lists || !r.view.RestoreAsked || r.goal.Hibernating {
+	if !r.mayHaveAdopted() {
 		return nil
 	}
 	live, err := r.readLive(ctx, machines.Deployments)
@@ -107,14 +111,14 @@ func (r *reconciliation) awaitAdoptedMachines(ctx context.Context) error {
 	if err := r.confirm(ctx); err != nil {
 		return err
 	}
-	r.lowered = kube.Names(adopted)
 	return machines.LowerPriority(ctx, r.client, adopted)
 }
 
 // resetPriorities comes after that scale-down. In a later one, MCM would otherwise delete an
-// adopted Machine that serves before one that has no VM.
+// adopted Machine that serves before one that has no VM. An earlier attempt may have lowered them.
+// What a pause holds back is left to the attempt that follows it.
 func (r *reconciliation) resetPriorities(ctx context.Context) error {
-	if len(r.lowered) == 0 {
+	if !r.mayHaveAdopted() {
 		return nil
 	}
 	return kube.OnConflict(func() error {
@@ -125,13 +129,15 @@ func (r *reconciliation) resetPriorities(ctx context.Context) error {
 			kept = nil
 			for _, change := range r.applied.Wanted {
 				group := groups[change.Desired.Name]
-				if group == nil || change.Surplus > 0 || change.Desired.Spec.Paused || rollout.Unfinished(group) {
+				if group == nil || change.Surplus > 0 || rollout.Unfinished(group) {
 					continue
 				}
 				staying := kube.Filter(group.Machines, func(m *machinev1alpha1.Machine) bool {
 					return m.DeletionTimestamp == nil && machines.Owner(m, "MachineSet") != ""
 				})
-				lowered := kube.Filter(staying, func(m *machinev1alpha1.Machine) bool { return slices.Contains(r.lowered, m.Name) })
+				lowered := kube.Filter(staying, func(m *machinev1alpha1.Machine) bool {
+					return m.Labels[machines.RecoveredLabel] != "" && machines.HasLowerPriority(m)
+				})
 				if len(lowered) > 0 && len(staying) > int(group.Deployment.Spec.Replicas) {
 					return wait.For("machine-controller-manager to scale %s down", group.Deployment.Name), nil
 				}
@@ -140,6 +146,9 @@ func (r *reconciliation) resetPriorities(ctx context.Context) error {
 			return wait.Status{}, nil
 		}); err != nil {
 			return r.explain(ctx, err)
+		}
+		if len(kept) == 0 {
+			return nil
 		}
 		if err := r.confirm(ctx); err != nil {
 			return err

@@ -50,7 +50,7 @@ func (a *adoption) run() {
 	for _, deployment := range kube.Pointers(a.goal.Wanted) {
 		wanted[deployment.Name] = deployment
 	}
-	names := sets.List(sets.KeySet(wanted).Union(sets.KeySet(a.snapshot.MachineDeployments)))
+	names := a.deploymentNames()
 	unknownVMs := a.sortUnknownVMs(names)
 	a.grown = sets.New[string]()
 	waiting := kube.Filter(a.live.Machines, awaitsSet)
@@ -71,6 +71,15 @@ func (a *adoption) run() {
 			a.grown.Insert(name)
 		}
 	}
+}
+
+// deploymentNames has the wanted deployments, and those of the snapshot.
+func (a *adoption) deploymentNames() []string {
+	names := sets.KeySet(a.snapshot.MachineDeployments)
+	for _, wanted := range a.goal.Wanted {
+		names.Insert(wanted.Name)
+	}
+	return sets.List(names)
 }
 
 // sortUnknownVMs returns the unknown VMs by deployment, and notes those that fit none.

@@ -37,10 +37,7 @@ func (a *adoption) remember(earlier []*machinev1alpha1.Machine, vms []delegates.
 	for _, vm := range vms {
 		known.Insert(vm.Machine)
 	}
-	var deployments []string
-	for _, wanted := range a.goal.Wanted {
-		deployments = append(deployments, wanted.Name)
-	}
+	deployments := a.deploymentNames()
 	a.unlisted = sets.New[string]()
 	for _, m := range earlier {
 		_, fits := machines.OriginOf(m.Name, deployments)

@@ -5,9 +5,11 @@ import (
 	"testing"
 
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
@@ -77,6 +79,22 @@ func TestAVMThatOnlyAnEarlierAttemptListedIsKept(t *testing.T) {
 			assert.Equal(t, want, r.Machines())
 		})
 	}
+}
+
+func TestAVMOfARemovedPoolThatOnlyAnEarlierAttemptListedIsDrained(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+		saved, known := savedByOwner(source), source.Machines()
+		source.Autoscale(3)
+		r := afterDeath(source, saved)
+		failAtDeployments(r)
+		listOnly(r, known)
+		r.EditWorker(func(w *extensionsv1alpha1.Worker) { w.Spec.Pools = w.Spec.Pools[1:] })
+		r.Cloud.Inject(actuatortest.Fault{StallDrain: true})
+		untouched := r.Untouched()
+		require.ErrorContains(t, r.Restore(), "timed out")
+		untouched()
+		assert.Len(t, kube.Filter(r.Objects().Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp != nil }), 3)
+	}, twoPools...)
 }
 
 func TestAnAdoptedVMThatDiesBeforeTheRetryIsReplaced(t *testing.T) {

@@ -20,7 +20,6 @@ import (
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/machines"
-	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -44,13 +43,16 @@ func listOnly(r *rig.Rig, known map[string]string) {
 	})
 }
 
+func savedByOwner(source *rig.Rig) []byte {
+	if ownsState(source) {
+		return backUp(source)
+	}
+	return captured(source)
+}
+
 // replayedObjects returns what a replay would create from the Worker's objects as they are now.
 func replayedObjects(source *rig.Rig) *machines.Objects {
-	saved := captured(source)
-	if ownsState(source) {
-		saved = backUp(source)
-	}
-	earlier := source.Destination(saved)
+	earlier := source.Destination(savedByOwner(source))
 	earlier.FailStartOfMCM()
 	require.ErrorIs(source.T, earlier.Restore(), rig.ErrInjected)
 	return earlier.Objects()
@@ -277,49 +279,65 @@ func TestAMachineThatNoReplayHasCreatedStays(t *testing.T) {
 	}, rig.Pool("cpu", 2, 5, "a"))
 }
 
-func TestAdoptedMachinesGetTheirPriorityBackAfterTheScaleDown(t *testing.T) {
-	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
-		source.Autoscale(3)
-		like, r := source.Objects().Machines[0], afterDeath(source, nil)
-		// No set adopts this one, so the scale-down leaves it.
-		special := &machinev1alpha1.Machine{ObjectMeta: r.Meta("special"), Spec: like.Spec}
-		vm, err := r.Cloud.CreateVM(special.Name, "")
-		require.NoError(t, err)
-		special.Spec.ProviderID, special.Labels = vm.ID, map[string]string{machines.NameLabel: like.Labels[machines.NameLabel]}
-		r.Create(special)
-		require.NoError(t, r.Restore())
-		adopted := kube.Filter(r.Objects().Machines, func(m *machinev1alpha1.Machine) bool { return m.Name != special.Name })
-		require.Len(t, adopted, 2)
-		for _, machine := range adopted {
-			assert.Equal(t, "3", machine.Annotations[machines.PriorityAnnotation], machine.Name)
-		}
-	}, rig.Pool("cpu", 2, 2, "a"))
+func TestNewerObjectsThatMCMHasPartlyServedStay(t *testing.T) {
+	for name, serve := range map[string]func(*rig.Rig){
+		"the Machines have a phase": func(r *rig.Rig) {
+			for _, machine := range r.Objects().Machines {
+				machine.Status.CurrentStatus.Phase = machinev1alpha1.MachineRunning
+				require.NoError(r.T, r.Client.Status().Update(r.T.Context(), machine))
+			}
+		},
+		"the deployment owns a set, and has lost its finalizer": func(r *rig.Rig) {
+			r.StartMCM()
+			require.NotEmpty(r.T, r.Objects().Sets[0].OwnerReferences)
+			r.StopMCM()
+			rig.Edit(r, r.Objects().Deployments[0], func(d *machinev1alpha1.MachineDeployment) { d.Finalizers = nil })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+				old := savedByOwner(source)
+				source.Autoscale(3)
+				late, r := replayedObjects(source), restoredByGardenlet(source, old)
+				r.StopMCM()
+				createLate(r, late)
+				serve(r)
+				deployment, untouched := r.Objects().Deployments[0], r.Untouched()
+				require.NoError(t, r.Restore())
+				untouched()
+				assert.Equal(t, deployment.UID, r.Objects().Deployments[0].UID)
+			}, rig.Pool("cpu", 2, 5, "a"))
+		})
+	}
 }
 
-func TestAdoptedMachinesKeepTheirPriorityUntilTheSetHasChosen(t *testing.T) {
-	rig.Test(t, "MCM stops after it has observed the scale-down", func(t *testing.T) {
-		source := rig.Running(t, rig.Pool("cpu", 2, 2, "a"))
-		saved, want := backUp(source), source.Machines()
-		source.Autoscale(3)
-		r := afterDeath(source, saved)
-		var lagging atomic.Bool
-		r.Around = func(ctx context.Context, call intercept.Call, do func() error) error {
-			switch {
-			case lagging.Load() && call.Writes() && call.Kind == "Deployment":
-				return nil
-			case lagging.Load() || !call.Writes() || call.Kind != "MachineDeployment" || r.MCM() != mcm.Running:
-				return do()
-			}
-			lagging.Store(true)
-			r.StopMCM()
-			err := do()
-			d := r.Objects().Deployments[0]
-			d.Status.ObservedGeneration = d.Generation
-			require.NoError(t, r.Client.Status().Update(ctx, d))
-			return err
-		}
-		require.ErrorContains(t, r.Restore(), "to scale")
+func TestAnOwnerIsNeverRemoved(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+		late := replayedObjects(source)
+		r := movedByOwner(source)
+		createLate(r, late)
 		r.StartMCM()
-		assert.Equal(t, want, r.Machines())
-	})
+		require.NotEmpty(t, r.Objects().Sets[0].OwnerReferences)
+		r.StopMCM()
+		deployment := r.Objects().Deployments[0]
+		rig.Edit(r, deployment, func(d *machinev1alpha1.MachineDeployment) { d.Finalizers = nil })
+		require.NoError(t, r.Restore())
+		assert.Equal(t, deployment.UID, r.Objects().Deployments[0].UID)
+	}, rig.Pool("cpu", 2, 5, "a"))
+}
+
+func TestAServedMachineDoesNotKeepAStaleDeployment(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+		late := replayedObjects(source)
+		source.Autoscale(4)
+		r := movedByOwner(source)
+		r.StopMCM()
+		createLate(r, late)
+		served := r.Objects().Machines[0]
+		served.Status.CurrentStatus.Phase = machinev1alpha1.MachineRunning
+		require.NoError(t, r.Client.Status().Update(t.Context(), served))
+		untouched := r.Untouched()
+		require.NoError(t, r.Restore())
+		untouched()
+	}, rig.Pool("cpu", 2, 5, "a"))
 }

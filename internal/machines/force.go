@@ -56,9 +56,13 @@ func LowerPriority(ctx context.Context, c client.Writer, all []*machinev1alpha1.
 	})
 }
 
+// HasLowerPriority reports whether a Machine has the priority that [LowerPriority] gives.
+func HasLowerPriority(machine *machinev1alpha1.Machine) bool {
+	return machine.Annotations[PriorityAnnotation] == "2"
+}
+
 // ResetPriority undoes [LowerPriority].
-func ResetPriority(ctx context.Context, c client.Writer, all []*machinev1alpha1.Machine) error {
-	lowered := kube.Filter(all, func(m *machinev1alpha1.Machine) bool { return m.Annotations[PriorityAnnotation] == "2" })
+func ResetPriority(ctx context.Context, c client.Writer, lowered []*machinev1alpha1.Machine) error {
 	return steps.EachInParallel(ctx, lowered, func(ctx context.Context, machine *machinev1alpha1.Machine) error {
 		changed := machine.DeepCopy()
 		changed.Annotations[PriorityAnnotation] = "3"
