@@ -44,6 +44,9 @@ func observe(ctx context.Context, r client.Reader, worker *extensionsv1alpha1.Wo
 	if seen.View, err = lifecycle.Observe(ctx, r, worker, lifecycle.Given{}); err != nil {
 		return seen, err
 	}
+	if err := lifecycle.RefuseSuccessor(worker, seen.Worker()); err != nil {
+		return seen, err
+	}
 	verdict, err := seen.Permit(lifecycle.Migrate)
 	if err != nil {
 		return seen, err

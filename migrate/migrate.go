@@ -87,9 +87,13 @@ func ReleaseUnsaved(ctx context.Context, c client.Client, worker *extensionsv1al
 	if worker == nil {
 		return &m.result, workers.ErrNil
 	}
-	m.release.Permit = func(context.Context, *machines.Objects) error { return nil }
+	refuseSuccessor := func(ctx context.Context) error {
+		live, err := workers.Find(ctx, c, client.ObjectKeyFromObject(worker))
+		return cmp.Or(err, lifecycle.RefuseSuccessor(worker, live))
+	}
+	m.release.Permit = func(ctx context.Context, _ *machines.Objects) error { return refuseSuccessor(ctx) }
 	m.release.StopMCM = func(ctx context.Context) error {
-		_, err := mcm.Fence(ctx, c, worker.Namespace, "released-"+worker.ResourceVersion, m.timeout, func(context.Context) error { return nil })
+		_, err := mcm.Fence(ctx, c, worker.Namespace, "released-"+worker.ResourceVersion, m.timeout, refuseSuccessor)
 		return err
 	}
 	return m.finish(m.release.All(ctx))

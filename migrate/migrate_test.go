@@ -4,20 +4,26 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/delegate"
 	"github.com/workerkit/workerkit/internal/kube"
+	"github.com/workerkit/workerkit/internal/lifecycle"
 	"github.com/workerkit/workerkit/internal/mcm"
 	"github.com/workerkit/workerkit/internal/steps"
+	"github.com/workerkit/workerkit/internal/testing/gardenlet"
 	"github.com/workerkit/workerkit/internal/testing/intercept"
 	"github.com/workerkit/workerkit/internal/testing/rig"
 	"github.com/workerkit/workerkit/internal/workers"
@@ -193,4 +199,26 @@ func TestCheckWritesNothing(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, r.Machines(), rig.IDs(result.Snapshot.Machines()))
 	assert.Empty(t, r.Writes())
+}
+
+func TestAStaleCallerLeavesTheNextWorkerOfItsNameAlone(t *testing.T) {
+	for name, call := range map[string]func(context.Context, client.Client, *extensionsv1alpha1.Worker, ...migrate.Option) (*migrate.Result, error){
+		"Run": migrate.Run, "ReleaseUnsaved": migrate.ReleaseUnsaved,
+	} {
+		for _, mcmRuns := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s/MCM runs=%t", name, mcmRuns), func(t *testing.T) {
+				rig.UnderBothOwners(t, func(t *testing.T, r *rig.Rig) {
+					if !mcmRuns {
+						require.NoError(t, gardenlet.DeleteMCM(t.Context(), r.Client, r.Key.Namespace, time.Minute))
+					}
+					earlier := r.Worker()
+					earlier.UID = "of an earlier Worker"
+					r.Calls()
+					_, err := call(t.Context(), r.SDK(), earlier)
+					require.ErrorIs(t, err, lifecycle.ErrOvertaken)
+					assert.Empty(t, r.Writes())
+				})
+			})
+		}
+	}
 }

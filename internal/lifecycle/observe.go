@@ -189,6 +189,14 @@ func (v *View) Holds(live *extensionsv1alpha1.Worker, op Operation) error {
 	return nil
 }
 
+// RefuseSuccessor fails if the caller's Worker was deleted, and live is a later one of its name. live may be nil.
+func RefuseSuccessor(worker, live *extensionsv1alpha1.Worker) error {
+	if live == nil || worker.UID == "" || worker.UID == live.UID {
+		return nil
+	}
+	return fmt.Errorf("%w: %s was deleted and created again during the operation; the next attempt starts from there", ErrOvertaken, kube.Describe(live))
+}
+
 func (v *View) overtakenBy(live *extensionsv1alpha1.Worker, op Operation) string {
 	if live == nil || live.UID != cmp.Or(v.worker.UID, v.live.UID) {
 		return "was deleted"
