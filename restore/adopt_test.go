@@ -282,6 +282,46 @@ func TestAVMOverTheMaximumThatIsGoneIsNotReplaced(t *testing.T) {
 	assert.Equal(t, []int32{3}, r.Replicas())
 }
 
+func TestAVMThatAPendingScaleDownHasDeletedIsNotReplaced(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+		source.Autoscale(3)
+		source.StopMCM()
+		source.Autoscale(2)
+		saved := savedByOwner(source)
+		source.StartMCM()
+		want, untouched := source.Machines(), source.Untouched()
+		require.Len(t, want, 2)
+		r := afterDeath(source, saved)
+		r.FailStartOfMCM()
+		require.ErrorIs(t, r.Restore(), rig.ErrInjected)
+		live := r.Objects()
+		assert.EqualValues(t, 2, live.Sets[0].Spec.Replicas)
+		assert.Equal(t, want, rig.IDs(kube.Filter(live.Machines, func(m *machinev1alpha1.Machine) bool { return m.DeletionTimestamp == nil })))
+		r.Around = nil
+		require.NoError(t, r.Restore())
+		untouched()
+		assert.Equal(t, want, r.Machines())
+	}, rig.Pool("cpu", 2, 5, "a"))
+}
+
+func TestAPendingScaleDownTakesTheAutoscalersPickAndNotAVMThatTheListMisses(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+		source.Autoscale(3)
+		source.StopMCM()
+		all, listed, want := source.Objects().Machines, source.Machines(), source.Machines()
+		rig.Edit(source, all[0], func(m *machinev1alpha1.Machine) {
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, machines.PriorityAnnotation, "1")
+		})
+		delete(want, all[0].Name)
+		delete(listed, all[1].Name)
+		source.Autoscale(2)
+		r := afterDeath(source, savedByOwner(source))
+		listOnly(r, listed)
+		require.NoError(t, r.Restore())
+		assert.Equal(t, want, r.Machines())
+	}, rig.Pool("cpu", 2, 5, "a"))
+}
+
 func TestAnUpdateInPlaceThatBeganAfterTheSnapshotEnds(t *testing.T) {
 	pool := rig.Pool("cpu", 3, 4, "a")
 	pool.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate)

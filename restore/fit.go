@@ -20,6 +20,11 @@ type setMembers struct {
 	alive, gone []*machinev1alpha1.Machine
 }
 
+// victims counts those that the autoscaler has drained, and has lowered the replicas for.
+func (c setMembers) victims() int32 {
+	return int32(len(kube.Filter(c.alive, func(m *machinev1alpha1.Machine) bool { return m.Annotations[machines.PriorityAnnotation] == "1" })))
+}
+
 // fit sizes a deployment and its sets so that MCM gives up no Machine that has a VM, and
 // reports whether it had to resize them. joined names the sets that have adopted a VM.
 func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted *delegate.MachineDeployment) (grown bool) {
@@ -43,6 +48,8 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	}
 	if grown {
 		grow(saved, all, wanted)
+	} else if wanted != nil {
+		followScaleDown(saved, all)
 	}
 	// A Machine without a VM stays only where its set has room. Otherwise MCM, which
 	// cannot tell at first, might give up a healthy one in its place.
@@ -74,6 +81,19 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 func outgrown(saved *state.Deployment, all []setMembers) bool {
 	used := kube.Filter(all, func(c setMembers) bool { return len(c.alive) > 0 })
 	return len(used) == 1 && int32(len(used[0].alive)) > saved.Replicas
+}
+
+// followScaleDown takes from a set the room that its deployment no longer has, as far as no VM uses it.
+// MCM would otherwise replace a VM that is gone, and then might give up a healthy one.
+func followScaleDown(saved *state.Deployment, all []setMembers) {
+	active := kube.Filter(all, func(c setMembers) bool { return c.set.Spec.Replicas > 0 })
+	if len(active) != 1 {
+		return
+	}
+	c := active[0]
+	if needed := max(saved.Replicas+c.victims(), int32(len(c.alive))); len(c.gone) > 0 && c.set.Spec.Replicas > needed {
+		resize(c.set, needed)
+	}
 }
 
 // overSurge reports whether a deployment has more VMs than even a roll would explain.
@@ -110,8 +130,7 @@ func grow(saved *state.Deployment, all []setMembers, wanted *delegate.MachineDep
 	var alive, victims int32
 	for _, c := range all {
 		alive += int32(len(c.alive))
-		// The autoscaler has drained these, and has lowered the replicas for them.
-		victims += int32(len(kube.Filter(c.alive, func(m *machinev1alpha1.Machine) bool { return m.Annotations[machines.PriorityAnnotation] == "1" })))
+		victims += c.victims()
 	}
 	spare := max(saved.Replicas-alive, 0)
 	needed := alive - victims

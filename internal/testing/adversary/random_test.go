@@ -87,6 +87,8 @@ func TestRareRuns(t *testing.T) {
 		"a stale replica creates an adopted Machine that has drained":   7351,
 		"a stale replica replays before gardenlet moves the Shoot back": 3147,
 		"the Worker is deleted while gardenlet waits for its Restore":   8574,
+		"a stale Delete of an earlier Worker meets a Migrate":           8502,
+		"a backup has a VM that its pending scale-down has deleted":     6273,
 	} {
 		assert.Empty(t, play(t, number).failure, name)
 	}
