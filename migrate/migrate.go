@@ -81,7 +81,7 @@ func Run(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker
 
 // ReleaseUnsaved releases the Worker's machine objects without saving them, and
 // leaves the VMs running. It is for a forced deletion, and for a caller who has the
-// snapshot elsewhere.
+// snapshot elsewhere. It refuses if the Worker was deleted and created again.
 func ReleaseUnsaved(ctx context.Context, c client.Client, worker *extensionsv1alpha1.Worker, opts ...Option) (*Result, error) {
 	m := newMigration(c, worker, opts)
 	if worker == nil {

@@ -322,6 +322,39 @@ func TestAPendingScaleDownTakesTheAutoscalersPickAndNotAVMThatTheListMisses(t *t
 	}, rig.Pool("cpu", 2, 5, "a"))
 }
 
+func TestAVMThatTheListMissesIsKeptBesideOneThatAScaleDownHasDeleted(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+		source.Autoscale(3)
+		source.StopMCM()
+		source.Autoscale(2)
+		saved := savedByOwner(source)
+		source.StartMCM()
+		want, listed := source.Machines(), source.Machines()
+		delete(listed, source.Objects().Machines[0].Name)
+		r := afterDeath(source, saved)
+		listOnly(r, listed)
+		require.NoError(t, r.Restore())
+		assert.Equal(t, want, r.Machines())
+	}, rig.Pool("cpu", 2, 5, "a"))
+}
+
+func TestAPendingScaleDownOfServedObjectsTakesOneVM(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, r *rig.Rig) {
+		r.Autoscale(3)
+		r.StopMCM()
+		r.Autoscale(2)
+		listed, before := r.Machines(), r.Cloud.Ledger()
+		delete(listed, r.Objects().Machines[1].Name)
+		listOnly(r, listed)
+		r.EditWorker(func(w *extensionsv1alpha1.Worker) {
+			metav1.SetMetaDataAnnotation(&w.ObjectMeta, workers.RequireListAnnotation, "true")
+		})
+		require.NoError(t, r.Restore())
+		assert.Len(t, r.Cloud.Ledger().Since(before).Deleted, 1)
+		assert.Empty(t, r.Cloud.Ledger().Since(before).Created)
+	}, rig.Pool("cpu", 2, 5, "a"))
+}
+
 func TestAnUpdateInPlaceThatBeganAfterTheSnapshotEnds(t *testing.T) {
 	pool := rig.Pool("cpu", 3, 4, "a")
 	pool.UpdateStrategy = new(gardencorev1beta1.AutoInPlaceUpdate)

@@ -49,7 +49,7 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 	if grown {
 		grow(saved, all, wanted)
 	} else if wanted != nil {
-		followScaleDown(saved, all)
+		a.followScaleDown(saved, all)
 	}
 	// A Machine without a VM stays only where its set has room. Otherwise MCM, which
 	// cannot tell at first, might give up a healthy one in its place.
@@ -85,12 +85,15 @@ func outgrown(saved *state.Deployment, all []setMembers) bool {
 
 // followScaleDown takes from a set the room that its deployment no longer has, as far as no VM uses it.
 // MCM would otherwise replace a VM that is gone, and then might give up a healthy one.
-func followScaleDown(saved *state.Deployment, all []setMembers) {
+func (a *adoption) followScaleDown(saved *state.Deployment, all []setMembers) {
 	active := kube.Filter(all, func(c setMembers) bool { return c.set.Spec.Replicas > 0 })
-	if len(active) != 1 {
-		return
+	if len(active) != 1 || kube.ByName(a.live.Sets)[active[0].set.Name] != nil {
+		return // A set that exists would keep its replicas.
 	}
 	c := active[0]
+	if int32(len(c.gone)) > c.set.Spec.Replicas-saved.Replicas {
+		return // The scale-down does not explain them all, so the list may have missed one.
+	}
 	if needed := max(saved.Replicas+c.victims(), int32(len(c.alive))); len(c.gone) > 0 && c.set.Spec.Replicas > needed {
 		resize(c.set, needed)
 	}
