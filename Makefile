@@ -18,7 +18,7 @@ unit: ## Run the quick unit tests
 	GOGC=400 go test -short -vet=off $(QUICK)
 
 # The tests in test/e2e mostly wait for servers, so more of them run at once than there are cores. They come
-# last, when all is compiled, because an MCM that lacks CPU exceeds its surge: see docs/rolls.md.
+# last, when all is compiled, so that the compiler does not take the CPU from their servers.
 test: unit ## Run the unit tests, then test/ on real API servers
 	KUBEBUILDER_ASSETS="$$(hack/envtest-assets)" && export KUBEBUILDER_ASSETS && cd test && \
 		go test -timeout 15m -parallel 16 $$(go list ./... | grep -v -e /e2e -e /upgrade) && \

@@ -39,8 +39,8 @@ func TestMovesInFlight(t *testing.T) {
 	scenario.RunInFlight(t, realWorld, realGardenlet{})
 }
 
-// TestRolls does not run beside the other tests. It demands exact peaks, and an MCM that lacks CPU exceeds its surge: see docs/rolls.md.
 func TestRolls(t *testing.T) {
+	t.Parallel()
 	scenario.RunRolls(t, realWorld, realGardenlet{})
 }
 

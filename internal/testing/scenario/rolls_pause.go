@@ -61,7 +61,6 @@ func pauseBeforeRoll(m *transfer) {
 	m.to.Settle()
 	m.RequireUntouched(before)
 
-	// This also keeps the roll out of MCM's first seconds, in which it may exceed its surge: see docs/rolls.md.
 	m.to.replaceMachine()
 	require.Equal(m.t, map[string]int{old: 3}, m.vmsByClass())
 

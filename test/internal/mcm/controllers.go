@@ -74,7 +74,7 @@ func startSetController(h *half) error {
 	objects := h.machineObjects.Machine().V1alpha1()
 	safety := setoptions.SafetyOptions{SafetyUp: 2, SafetyDown: 1, MachineSafetyOvershootingPeriod: duration(safetyPeriod)}
 	controller, err := setcontroller.NewController(
-		h.Namespace, orderedPatches{h.machines.MachineV1alpha1(), objects.Machines().Lister()}, h.seed, h.shoot,
+		h.Namespace, orderWrites(h.machines.MachineV1alpha1(), objects), h.seed, h.shoot,
 		h.shootObjects, objects.Machines(), objects.MachineSets(), objects.MachineDeployments(),
 		logRecorder(), safety, annotateNodesDuringRollout,
 	)
