@@ -63,15 +63,26 @@ func (z *zone) hasTurn() bool {
 	return RollCause(z.Current.Spec.Template, z.Desired.Spec.Template) == "" || Unfinished(&machines.Group{Deployment: z.Current, Sets: z.Sets, Machines: z.Machines})
 }
 
+// uncounted is the number of Machines that are being drained and have no set, as after a move.
+// MCM would use their share of the surge again.
+func (z *zone) uncounted() int32 {
+	return int32(len(kube.Filter(z.Machines, func(m *machinev1alpha1.Machine) bool {
+		return m.DeletionTimestamp != nil && machines.Owner(m, "MachineSet") == ""
+	})))
+}
+
+// fullWhileHeld reports whether the zone has all its replicas, or MCM would add the missing ones
+// to the new set of the paused deployment. It does so only if that set has replicas already.
+func (z *zone) fullWhileHeld() bool {
+	return replicasOf(z.Sets) >= z.Desired.Spec.Replicas ||
+		z.Desired.Spec.Strategy.RollingUpdate != nil && slices.ContainsFunc(z.activeSets(), func(set *machinev1alpha1.MachineSet) bool { return !z.outdated(set) })
+}
+
 // obstacleTo says why a zone may not roll, or returns "". That stops a bad image at the
 // first zone that gets it.
 func (p *pool) obstacleTo(turn *zone, updated []*zone) string {
-	// After a move, a Machine that is being drained has no set, so MCM would use its share of the surge again.
-	uncounted := kube.Filter(turn.Machines, func(m *machinev1alpha1.Machine) bool {
-		return m.DeletionTimestamp != nil && machines.Owner(m, "MachineSet") == ""
-	})
-	if len(uncounted) > 0 && replicasOf(turn.Sets) >= turn.Desired.Spec.Replicas {
-		return fmt.Sprintf("%s has %s terminating", turn.Desired.Name, prose.Count(len(uncounted), "machine"))
+	if turn.uncounted() > 0 && turn.fullWhileHeld() {
+		return fmt.Sprintf("%s has %s terminating", turn.Desired.Name, prose.Count(turn.uncounted(), "machine"))
 	}
 	if turn.hasTurn() {
 		return ""
@@ -112,6 +123,10 @@ func (p *pool) applyPoolLimits(turn *zone) {
 	}
 	switch strategy := turn.Desired.Spec.Strategy; {
 	case strategy.RollingUpdate != nil:
+		// MCM needs one of the two limits to be above 0.
+		if unavailable > 0 {
+			surge = max(surge-turn.uncounted(), 0)
+		}
 		strategy.RollingUpdate.MaxSurge, strategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(surge)), new(intstr.FromInt32(unavailable))
 	case strategy.InPlaceUpdate != nil:
 		// Here each VM of surge replaces one, so a zone keeps its share unless it needs more to go on.

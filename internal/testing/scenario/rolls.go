@@ -22,6 +22,7 @@ func RunRolls(t *testing.T, world World, g Gardenlet) {
 		"a pause in the middle of an update in place":          pauseInUpdateInPlace,
 		"a paused Shoot hibernates, wakes and is deleted":      pausedShootHibernates,
 		"zones take turns, and a bad image reaches one":        zonesTakeTurns,
+		"drains count against the surge after a move":          drainsCountAfterMove,
 		"zones take turns in an update in place":               zonesTakeTurnsInPlace,
 		"a renamed pool is drained in steps":                   renamedPoolDrainsInSteps,
 		"zones keep their slots":                               zonesKeepTheirSlots,

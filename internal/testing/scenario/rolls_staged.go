@@ -6,6 +6,7 @@ import (
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/workerkit/workerkit/actuator"
 	"github.com/workerkit/workerkit/actuator/actuatortest"
@@ -28,6 +29,26 @@ func zonesTakeTurns(m *transfer) {
 	heal()
 	m.finishRoll(arrival)
 	m.requireExtremes(before, 4, 3)
+}
+
+// drainsCountAfterMove leaves the zone one replica short, with two drains that the destination's sets do not count.
+func drainsCountAfterMove(m *transfer) {
+	m.Pools[0] = pacedPool("cpu", 4, 4, "a")
+	m.Pools[0].MaxUnavailable = new(intstr.FromInt32(1))
+	m.annotateShoot(actuator.StagedRollsAnnotation, "cpu")
+	m.begin()
+	before, heal := m.Cloud.Ledger(), m.Cloud.Inject(actuatortest.Fault{StallDrain: true})
+	m.SetImage("2.0.0")
+	m.requestReconcile()
+	m.from.awaitTerminating(2)
+
+	arrival := m.move()
+	m.to.await("the missing replica", func() bool { return len(m.Cloud.VMs()) >= 6 })
+	m.to.awaitStatus(gardencorev1beta1.LastOperationStateProcessing, "has 2 machines terminating")
+	heal()
+	m.finishRoll(arrival)
+	peak, _ := m.Cloud.Extremes(before)
+	require.Equal(m.t, 6, peak, "the replicas and the two drains")
 }
 
 func zonesTakeTurnsInPlace(m *transfer) {
