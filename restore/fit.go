@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"slices"
 
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
@@ -18,11 +19,6 @@ import (
 type setMembers struct {
 	set         *machinev1alpha1.MachineSet
 	alive, gone []*machinev1alpha1.Machine
-}
-
-// victims counts those that the autoscaler has drained, and has lowered the replicas for.
-func (c setMembers) victims() int32 {
-	return int32(len(kube.Filter(c.alive, func(m *machinev1alpha1.Machine) bool { return m.Annotations[machines.PriorityAnnotation] == "1" })))
 }
 
 // fit sizes a deployment and its sets so that MCM gives up no Machine that has a VM, and
@@ -60,7 +56,8 @@ func (a *adoption) fit(saved *state.Deployment, joined sets.Set[string], wanted 
 			// Sets are created after Machines, so MCM has deleted the missing ones since.
 			c.gone = kube.Filter(c.gone, func(m *machinev1alpha1.Machine) bool { return liveMachines[m.Name] != nil })
 		}
-		// Those that have had a VM get the room first, because the list may have missed it.
+		// Those that have had a VM get the room first, because the list may have missed it, and among them the highest priorities.
+		slices.SortStableFunc(c.gone, func(x, y *machinev1alpha1.Machine) int { return byPriority(y, x) })
 		c.gone = slices.Concat(kube.Filter(c.gone, machines.HasVM), slices.DeleteFunc(c.gone, machines.HasVM))
 		if room := int(c.set.Spec.Replicas) - len(c.alive); room > 0 && wanted != nil {
 			replaced.Insert(kube.Names(c.gone[:min(room, len(c.gone))])...)
@@ -94,9 +91,17 @@ func (a *adoption) followScaleDown(saved *state.Deployment, all []setMembers) {
 	if int32(len(c.gone)) > c.set.Spec.Replicas-saved.Replicas {
 		return // The scale-down does not explain them all, so the list may have missed one.
 	}
-	if needed := max(saved.Replicas+c.victims(), int32(len(c.alive))); len(c.gone) > 0 && c.set.Spec.Replicas > needed {
+	// The list may have missed a VM, so the room goes only where no lower priority is left to delete.
+	members := slices.Concat(c.gone, c.alive)
+	slices.SortStableFunc(members, byPriority)
+	deleted := kube.Filter(members[:max(len(members)-int(saved.Replicas), 0)], a.isGone)
+	if needed := max(saved.Replicas, int32(len(members)-len(deleted))); len(c.gone) > 0 && c.set.Spec.Replicas > needed {
 		resize(c.set, needed)
 	}
+}
+
+func byPriority(x, y *machinev1alpha1.Machine) int {
+	return cmp.Compare(machines.Priority(x), machines.Priority(y))
 }
 
 // overSurge reports whether a deployment has more VMs than even a roll would explain.
@@ -133,7 +138,8 @@ func grow(saved *state.Deployment, all []setMembers, wanted *delegate.MachineDep
 	var alive, victims int32
 	for _, c := range all {
 		alive += int32(len(c.alive))
-		victims += c.victims()
+		// The autoscaler has drained these, and has lowered the replicas for them.
+		victims += int32(len(kube.Filter(c.alive, func(m *machinev1alpha1.Machine) bool { return machines.Priority(m) == 1 })))
 	}
 	spare := max(saved.Replicas-alive, 0)
 	needed := alive - victims

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/workerkit/workerkit/actuator/actuatortest"
 	"github.com/workerkit/workerkit/internal/kube"
 	"github.com/workerkit/workerkit/internal/machines"
 	"github.com/workerkit/workerkit/internal/testing/rig"
@@ -20,6 +21,12 @@ func beginScaleDown(r *rig.Rig) {
 	r.Autoscale(3)
 	r.StopMCM()
 	r.Autoscale(2)
+}
+
+func setPriority(r *rig.Rig, machine *machinev1alpha1.Machine, priority string) {
+	rig.Edit(r, machine, func(m *machinev1alpha1.Machine) {
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, machines.PriorityAnnotation, priority)
+	})
 }
 
 func TestAVMThatAPendingScaleDownHasDeletedIsNotReplaced(t *testing.T) {
@@ -42,20 +49,60 @@ func TestAVMThatAPendingScaleDownHasDeletedIsNotReplaced(t *testing.T) {
 	}, rig.Pool("cpu", 2, 5, "a"))
 }
 
-func TestAPendingScaleDownTakesTheAutoscalersPickAndNotAVMThatTheListMisses(t *testing.T) {
-	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
-		beginScaleDown(source)
-		all, listed, want := source.Objects().Machines, source.Machines(), source.Machines()
-		rig.Edit(source, all[0], func(m *machinev1alpha1.Machine) {
-			metav1.SetMetaDataAnnotation(&m.ObjectMeta, machines.PriorityAnnotation, "1")
+func TestAPendingScaleDownTakesTheLowestPriorityAndNotAVMThatTheListMisses(t *testing.T) {
+	// The first Machine is to go, and the list misses the second.
+	for name, priorities := range map[string][]string{
+		"the autoscaler's pick": {"1", "3", "3"},
+		"a low priority":        {"2", "3", "3"},
+		"high priorities":       {"3", "5", "5"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+				beginScaleDown(source)
+				all, listed, want := source.Objects().Machines, source.Machines(), source.Machines()
+				for i, priority := range priorities {
+					setPriority(source, all[i], priority)
+				}
+				delete(want, all[0].Name)
+				delete(listed, all[1].Name)
+				r := afterDeath(source, savedByOwner(source))
+				listOnly(r, listed)
+				require.NoError(t, r.Restore())
+				assert.Equal(t, want, r.Machines())
+			}, rig.Pool("cpu", 2, 5, "a"))
 		})
-		delete(want, all[0].Name)
-		delete(listed, all[1].Name)
-		r := afterDeath(source, savedByOwner(source))
-		listOnly(r, listed)
-		require.NoError(t, r.Restore())
-		assert.Equal(t, want, r.Machines())
-	}, rig.Pool("cpu", 2, 5, "a"))
+	}
+}
+
+func TestAVMThatTheListMissesIsKeptBesideAPickThatIsGoneAndOneThatIsNot(t *testing.T) {
+	for name, c := range map[string]struct{ gone, missed int }{"the pick comes first": {0, 2}, "the pick comes last": {2, 0}} {
+		t.Run(name, func(t *testing.T) {
+			rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+				source.Autoscale(4)
+				source.StopMCM()
+				source.Autoscale(2)
+				all, want := source.Objects().Machines, source.Machines()
+				draining := all[1]
+				for _, pick := range []*machinev1alpha1.Machine{all[c.gone], draining} {
+					setPriority(source, pick, "1")
+					delete(want, pick.Name)
+				}
+				saved := savedByOwner(source)
+				heal := source.Cloud.Inject(actuatortest.Fault{Match: draining.Name, StallDrain: true})
+				source.StartMCM()
+				listed := source.Machines()
+				require.Len(t, listed, 3)
+				delete(listed, all[c.missed].Name)
+				r := afterDeath(source, saved)
+				heal()
+				before := r.Cloud.Ledger()
+				listOnly(r, listed)
+				require.NoError(t, r.Restore())
+				assert.Equal(t, want, r.Machines())
+				assert.Empty(t, r.Cloud.Ledger().Since(before).Created)
+			}, rig.Pool("cpu", 2, 5, "a"))
+		})
+	}
 }
 
 func TestAVMThatTheListMissesIsKeptBesideOneThatAScaleDownHasDeleted(t *testing.T) {

@@ -24,6 +24,15 @@ const (
 	defaultPriority    = 3
 )
 
+// Priority is lower for a Machine that a scale-down is to delete earlier.
+func Priority(machine *machinev1alpha1.Machine) int64 {
+	priority, err := strconv.ParseInt(machine.Annotations[PriorityAnnotation], 10, 64)
+	if err != nil {
+		return defaultPriority
+	}
+	return priority
+}
+
 // rank is compared entry by entry, and the lowest is deleted first.
 func rank(machine *machinev1alpha1.Machine, now time.Time) []int64 {
 	var preservedBy, preservedUntil int64
@@ -33,16 +42,12 @@ func rank(machine *machinev1alpha1.Machine, now time.Time) []int64 {
 			preservedBy = 1
 		}
 	}
-	priority, err := strconv.ParseInt(machine.Annotations[PriorityAnnotation], 10, 64)
-	if err != nil {
-		priority = defaultPriority
-	}
 	marked := int64(math.MaxInt64)
 	if at, err := time.Parse(time.RFC3339, machine.Annotations[markedAnnotation]); err == nil {
 		marked = at.Unix()
 	}
 	health := int64(slices.Index(phases, machine.Status.CurrentStatus.Phase))
-	return []int64{preservedBy, preservedUntil, priority, marked, health, machine.CreationTimestamp.Unix()}
+	return []int64{preservedBy, preservedUntil, Priority(machine), marked, health, machine.CreationTimestamp.Unix()}
 }
 
 // DeletionOrder returns the Machines in the order in which a scale-down removes them:
