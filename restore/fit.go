@@ -88,11 +88,11 @@ func (a *adoption) followScaleDown(saved *state.Deployment, all []setMembers) {
 		return // A set that exists would keep its replicas.
 	}
 	c := active[0]
-	if int32(len(c.gone)) > c.set.Spec.Replicas-saved.Replicas {
-		return // The scale-down does not explain them all, so the list may have missed one.
-	}
-	// The list may have missed a VM, so the room goes only where no lower priority is left to delete.
 	members := slices.Concat(c.gone, c.alive)
+	if int32(len(members)) <= c.set.Spec.Replicas && int32(len(c.gone)) > c.set.Spec.Replicas-saved.Replicas {
+		return // The scale-down does not explain them all, so the list may have missed one. MCM can look for each.
+	}
+	// As MCM would, it deletes the lowest priorities, and among equals those whose VMs are not listed.
 	slices.SortStableFunc(members, byPriority)
 	deleted := kube.Filter(members[:max(len(members)-int(saved.Replicas), 0)], a.isGone)
 	if needed := max(saved.Replicas, int32(len(members)-len(deleted))); len(c.gone) > 0 && c.set.Spec.Replicas > needed {

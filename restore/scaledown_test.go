@@ -105,6 +105,24 @@ func TestAVMThatTheListMissesIsKeptBesideAPickThatIsGoneAndOneThatIsNot(t *testi
 	}
 }
 
+func TestAPendingScaleDownTakesNoVMWhenAnAdoptedOneMakesUpForTwoThatAreGone(t *testing.T) {
+	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
+		source.Autoscale(4)
+		source.StopMCM()
+		source.Autoscale(3)
+		all := source.Objects().Machines
+		setPriority(source, all[0], "1")
+		r := afterDeath(source, savedByOwner(source))
+		require.NoError(t, r.Cloud.DeleteVM(all[0].Spec.ProviderID))
+		require.NoError(t, r.Cloud.DeleteVM(all[3].Spec.ProviderID))
+		_, err := r.Cloud.CreateVM(machines.Owner(all[0], "MachineSet")+"-added", all[0].Spec.Class.Name)
+		require.NoError(t, err)
+		untouched := r.Untouched()
+		require.NoError(t, r.Restore())
+		untouched()
+	}, rig.Pool("cpu", 2, 5, "a"))
+}
+
 func TestAVMThatTheListMissesIsKeptBesideOneThatAScaleDownHasDeleted(t *testing.T) {
 	rig.UnderBothOwners(t, func(t *testing.T, source *rig.Rig) {
 		beginScaleDown(source)
