@@ -117,16 +117,17 @@ func (p *pool) applyPoolLimits(turn *zone) {
 	}
 	surge, unavailable := scaled(p.spec.MaxSurge, replicas, true), scaled(p.spec.MaxUnavailable, replicas, false)
 	// What others use never stops the roll: they may be waiting for this zone.
-	surge, unavailable = max(surge-extra, min(surge, 1)), max(unavailable-missing, 0)
+	surge = max(surge-extra, min(surge, 1))
+	// A pool that allows no unavailability cannot roll without its surge.
+	if unavailable > 0 && turn.Desired.Spec.Strategy.RollingUpdate != nil {
+		surge = max(surge-turn.uncounted(), 0)
+	}
+	unavailable = max(unavailable-missing, 0)
 	if surge == 0 {
 		unavailable = max(unavailable, 1)
 	}
 	switch strategy := turn.Desired.Spec.Strategy; {
 	case strategy.RollingUpdate != nil:
-		// MCM needs one of the two limits to be above 0.
-		if unavailable > 0 {
-			surge = max(surge-turn.uncounted(), 0)
-		}
 		strategy.RollingUpdate.MaxSurge, strategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(surge)), new(intstr.FromInt32(unavailable))
 	case strategy.InPlaceUpdate != nil:
 		// Here each VM of surge replaces one, so a zone keeps its share unless it needs more to go on.

@@ -30,13 +30,20 @@ func TestAStagedZoneThatLacksReplicasCountsTheDrainsWithoutASet(t *testing.T) {
 		pool := &g.Worker.Spec.Pools[0]
 		pool.MaxSurge, pool.MaxUnavailable = intstr.FromInt32(c.surge), intstr.FromInt32(c.unavailable)
 		g.Wanted[0].Strategy = helper.Strategy(*pool, 0, 1)
-		live := settled{Objects: &machines.Objects{Deployments: []*deployment{g.Plan([]*deployment{existing("d", 3)})[0].Desired}}}
+		// The second zone has no machine that serves, as when MCM has yet to see the restored ones.
+		g.Wanted = append(g.Wanted, g.Wanted[0])
+		g.Wanted[1].Name = "e"
+		planned := g.Plan([]*deployment{existing("d", 3), existing("e", 2)})
+		live := settled{Objects: &machines.Objects{Deployments: []*deployment{planned[0].Desired, planned[1].Desired}}}
 		for _, class := range []string{"old", c.secondClass} {
 			live.addMachine(class, class).Status.CurrentStatus.Phase = machinev1alpha1.MachineRunning
 			set := live.Sets[len(live.Sets)-1]
 			set.Spec.Replicas, set.Spec.Template = 1, *live.Deployments[0].Spec.Template.DeepCopy()
 			set.Spec.Template.Spec.Class.Name = class
 		}
+		other := live.Sets[0].DeepCopy()
+		other.Name, other.Labels, other.Spec.Replicas = "e-old", map[string]string{machines.NameLabel: "e"}, 2
+		live.Sets = append(live.Sets, other)
 		live.Machines = append(live.Machines, &machinev1alpha1.Machine{ObjectMeta: metav1.ObjectMeta{
 			Name: "draining", Labels: map[string]string{machines.NameLabel: "d"}, DeletionTimestamp: new(metav1.Now()),
 		}})
