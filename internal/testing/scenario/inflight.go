@@ -39,7 +39,7 @@ func runUnderBothOwners(t *testing.T, world World, g Gardenlet, scenarios map[st
 	for _, setup := range BothOwners(g) {
 		for name, run := range scenarios {
 			all[setup.Name+"/"+name] = func(t *testing.T, world World) {
-				run(newTransfer(t, world, setup, pacedPool("cpu", 2, 2, "a")))
+				run(newTransfer(t, world, setup, pacedPool(2, 2, "a")))
 			}
 		}
 	}

@@ -31,8 +31,8 @@ func RunRolls(t *testing.T, world World, g Gardenlet) {
 }
 
 // pacedPool may have one VM too many, and none too few.
-func pacedPool(name string, minimum, maximum int32, zones ...string) gardencorev1beta1.Worker {
-	pool := Pool(name, minimum, maximum, zones...)
+func pacedPool(minimum, maximum int32, zones ...string) gardencorev1beta1.Worker {
+	pool := Pool("cpu", minimum, maximum, zones...)
 	pool.MaxSurge, pool.MaxUnavailable = new(intstr.FromInt32(1)), new(intstr.FromInt32(0))
 	return pool
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func zonesTakeTurns(m *transfer) {
-	m.Pools[0] = pacedPool("cpu", 3, 3, zones...)
+	m.Pools[0] = pacedPool(3, 3, zones...)
 	m.annotateShoot(actuator.StagedRollsAnnotation, "cpu")
 	m.begin()
 	before := m.Cloud.Ledger()
@@ -33,7 +33,7 @@ func zonesTakeTurns(m *transfer) {
 
 // drainsCountAfterMove leaves the zone one replica short, with two drains that the destination's sets do not count.
 func drainsCountAfterMove(m *transfer) {
-	m.Pools[0] = pacedPool("cpu", 4, 4, "a")
+	m.Pools[0] = pacedPool(4, 4, "a")
 	m.Pools[0].MaxUnavailable = new(intstr.FromInt32(1))
 	m.annotateShoot(actuator.StagedRollsAnnotation, "cpu")
 	m.begin()
@@ -72,7 +72,7 @@ func zonesTakeTurnsInPlace(m *transfer) {
 }
 
 func renamedPoolDrainsInSteps(m *transfer) {
-	m.Pools[0] = pacedPool("cpu", 1, 6, "a")
+	m.Pools[0] = pacedPool(1, 6, "a")
 	m.annotateShoot(actuator.StagedRollsAnnotation, "*")
 	m.begin()
 	m.from.Autoscale("cpu-z1", 6)
